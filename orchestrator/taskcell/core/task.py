@@ -8,25 +8,18 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from taskcell.core.language_servers import LanguageServers
 from taskcell.core.providers import DEFAULT_MODEL, Model
 from taskcell.core.remote import TOKEN_VARIABLES, ForgeKind, is_url, without_login
+from taskcell.core.services import Services, installation
+from taskcell.core.shell import ShellCommand, Variables, usable
 from taskcell.core.units import Duration
 from taskcell.core.value import Value
-
-
-def _usable(text: str) -> str:
-    if "\0" in text:
-        raise ValueError("it contains a NUL character; remove it")
-    if not text.strip():
-        raise ValueError("it is empty; give it a value or leave it out")
-    return text
 
 
 def _one_or_many(value: object) -> object:
     return (value,) if isinstance(value, str) else value
 
 
-Line = Annotated[str, Field(max_length=4096), AfterValidator(_usable)]
-ShellCommand = Annotated[str, Field(max_length=30_000), AfterValidator(_usable)]
-Prompt = Annotated[str, Field(max_length=200_000), AfterValidator(_usable)]
+Line = Annotated[str, Field(max_length=4096), AfterValidator(usable)]
+Prompt = Annotated[str, Field(max_length=200_000), AfterValidator(usable)]
 OneOrMany = BeforeValidator(_one_or_many)
 Patterns = Annotated[tuple[Line, ...], Field(max_length=200), OneOrMany]
 
@@ -43,6 +36,9 @@ class TaskSpec(Value):
     prompt: Prompt | None = None
     repo: Annotated[Line, AfterValidator(without_login)] | None  # only a sandbox may have none
     ref: Line | None = None
+    image: Line | None = None
+    env: Variables = Field(default_factory=dict)  # over the image's own, in every phase
+    services: Services = ()
     prepare: ShellCommand | None = None
     setup: ShellCommand | None = None
     check: Annotated[tuple[ShellCommand, ...], Field(max_length=32), OneOrMany] = ()
@@ -132,6 +128,13 @@ class TaskSpec(Value):
             *self.model_keys,
             *([TOKEN_VARIABLES[self.forge]] if self.forge else TOKEN_VARIABLES.values()),
         )
+
+    @property
+    def preparation(self) -> str | None:
+        """All that root runs to make the prepared layer: `prepare`, then what the services need."""
+        if self.prepare and (presets := installation(self.services)):
+            return f"(\n{self.prepare}\n) && {presets}"
+        return self.prepare or installation(self.services)
 
     @property
     def title(self) -> str:

@@ -99,6 +99,9 @@ def _repository(group: argparse._ArgumentGroup) -> None:
 
 def _steps(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
+    add("--image", metavar="REF", type=text, help="an OCI image, or the name of one of the project's")
+    add("--env", metavar="NAME=VALUE", help="for every command in the VMs; never a secret", **_MANY)
+    add("--service", metavar="NAME", dest="services", help="postgres or redis, in every VM", **_MANY)
     add("--prepare", metavar="CMD", type=text, help="installs system packages, as root; its result is cached")
     add("--setup", metavar="CMD", type=text, help="runs first, in every VM")
     add("--check", metavar="CMD", help="must pass in a fresh VM; repeatable", **_MANY)
