@@ -1,4 +1,4 @@
-"""The one reader of task and policy files.
+"""The one reader of task, policy, project and recipe files.
 
 YAML guesses a value's type from its spelling, so `1.10` becomes 1.1 and `no` becomes false. Here
 nothing is guessed: `syntax` turns YAML or JSON into a tree whose leaves are all text, `shape` gives
@@ -6,19 +6,20 @@ each leaf the type that its field asks for, and `wording` turns what pydantic st
 short sentences. Every refusal is a `BadInput` that names the file and the line, or the flag.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import ValidationError
 
 from taskcell.core.documents.shape import Shaper
-from taskcell.core.documents.syntax import MAX_BYTES, Fault, parse
+from taskcell.core.documents.syntax import MAX_BYTES, Fault, Node, parse
 from taskcell.core.documents.wording import explain
 from taskcell.core.errors import BadInput
 from taskcell.core.value import Value
 
-__all__ = ["from_flags", "read_document"]
+__all__ = ["from_flags", "from_tree", "parse_document", "read_document", "within"]
 
 V = TypeVar("V", bound=Value)
 
@@ -30,18 +31,34 @@ def read_document(kind: type[V], path: Path, flags: Mapping[str, object] | None 
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}") from None
+    return parse_document(kind, content, path, flags)
 
+
+def parse_document(kind: type[V], content: bytes, path: Path, flags: Mapping[str, object] | None = None) -> V:
+    """For content that is at hand already. `path` only names it."""
+    with within(path):
+        return from_tree(kind, parse(content), path, flags)
+
+
+def from_tree(kind: type[V], root: Node, path: Path, flags: Mapping[str, object] | None = None) -> V:
     flags = flags or {}
     shaper = Shaper(kind.model_json_schema())
-    try:
-        fields = shaper.fields(parse(content))
-    except Fault as fault:
-        raise BadInput(f"{path}, line {fault.line}: {fault}" if fault.line else f"{path}: {fault}") from None
+    with within(path):
+        fields = shaper.fields(root)
     try:
         return kind.model_validate({**fields, **flags})
     except ValidationError as error:
         lines = {place: line for place, line in shaper.lines.items() if place[0] not in flags}
         raise BadInput(explain(error, path, lines, flags)) from None
+
+
+@contextmanager
+def within(path: Path) -> Iterator[None]:
+    """Turns a `Fault` into the refusal that names its file."""
+    try:
+        yield
+    except Fault as fault:
+        raise BadInput(f"{path}, line {fault.line}: {fault}" if fault.line else f"{path}: {fault}") from None
 
 
 def from_flags(kind: type[V], flags: Mapping[str, object]) -> V:

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from taskcell.core.documents.syntax import Collection, Fault, Node, Scalar
@@ -70,6 +71,8 @@ class Shaper:
             if first := self.lines.get((*place, name)):
                 raise Fault(key.line, f"{key.text[:60]!r} is already set on line {first}; set it once")
             self.lines[(*place, name)] = key.line
+            if not known and isinstance(item, Scalar) and item.text.lower() in _SWITCHES:
+                item = replace(item, quoted=item.quoted or _is_text(others))  # as in `env: {CI: true}`
             # A key with no value keeps its default.
             if (value := self._value(item, known.get(name, others), (*place, name))) is not None:
                 fields[name] = value
@@ -84,6 +87,10 @@ class Shaper:
         if nearest := difflib.get_close_matches(key[:60].lower(), names, n=1):
             return f"{problem}; did you mean {nearest[0]!r}?"
         return f"{problem}; the keys are {', '.join(names)}"
+
+
+def _is_text(forms: list[Schema]) -> bool:
+    return {form.get("type") for form in forms} == {"string"}
 
 
 def _scalar(node: Scalar, forms: list[Schema], place: Place) -> object:

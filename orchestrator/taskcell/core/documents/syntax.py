@@ -48,9 +48,7 @@ Node = Scalar | Collection
 
 
 def parse(content: bytes) -> Node:
-    if len(content) > MAX_BYTES:
-        raise Fault(None, f"it is larger than {format_size(MAX_BYTES)}, the limit for such a file")
-    text = _decode(content)
+    text = decode(content)
     tree = _Tree()
     if _is_json(text):
         _read_json(text, tree)
@@ -63,7 +61,9 @@ def parse(content: bytes) -> Node:
     return tree.roots[0]
 
 
-def _decode(content: bytes) -> str:
+def decode(content: bytes) -> str:
+    if len(content) > MAX_BYTES:
+        raise Fault(None, f"it is larger than {format_size(MAX_BYTES)}, the limit for such a file")
     encoding = json.detect_encoding(content)
     try:
         text = content.decode(encoding)
