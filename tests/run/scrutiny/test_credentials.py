@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import SecretStr
 
+from taskcell.delivery.objects import PIECE
 from taskcell.run.scrutiny.credentials import Needles, find_placeholders, find_values
-from taskcell.run.scrutiny.objects import PIECE
 from tests.support.repos import git
 
 VALUE = 'made-up+value"0123456789?>~abcdef'

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import BinaryIO
 
 from taskcell.delivery.git import GitError
+from taskcell.delivery.objects import SYMLINK, list_tree, new_blob, read_starts, records, spool
 from taskcell.delivery.workbench import GITLINK, Change, Workbench
-from taskcell.run.scrutiny.objects import SYMLINK, list_tree, new_blob, read_starts, records, spool
 from taskcell.run.scrutiny.wording import some_of
 
 _POINTER = b"version https://git-lfs.github.com/spec/"

@@ -9,9 +9,9 @@ from pydantic import SecretStr
 from taskcell.core.reasons import Reason, ReasonCode
 from taskcell.core.text import one_line
 from taskcell.delivery.git import GitError
+from taskcell.delivery.objects import map_blobs, new_blob, old_blob
 from taskcell.delivery.workbench import Change, Workbench
 from taskcell.gateway.egress.masking import spellings
-from taskcell.run.scrutiny.objects import map_blobs, new_blob, old_blob
 from taskcell.run.scrutiny.wording import some_of
 
 SHORTEST = 8  # local model servers take any key, and people give them `x` or `none`

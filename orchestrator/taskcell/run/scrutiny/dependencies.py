@@ -9,10 +9,10 @@ from itertools import islice
 from taskcell.core.checks import DependencyChange
 from taskcell.core.text import one_line
 from taskcell.core.units import KIB
+from taskcell.delivery.objects import SYMLINK, new_blob, old_blob, read_starts
 from taskcell.delivery.workbench import Change, ChangedPath, Workbench
 from taskcell.policy.globs import PathPatterns
 from taskcell.run.scrutiny.manifests import Parser, parser_for
-from taskcell.run.scrutiny.objects import SYMLINK, new_blob, old_blob, read_starts
 
 MAX_MANIFEST = 512 * KIB
 MAX_MANIFESTS = 100  # parsed; the rest are named

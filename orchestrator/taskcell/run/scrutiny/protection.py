@@ -6,10 +6,10 @@ import posixpath
 from collections.abc import Mapping, Sequence
 
 from taskcell.core.reasons import Reason, ReasonCode
+from taskcell.delivery.objects import SYMLINK, list_tree, read_starts
 from taskcell.delivery.workbench import GITLINK, Change, ChangedPath, Workbench
 from taskcell.policy.globs import PathPatterns
 from taskcell.policy.protected import protected_paths
-from taskcell.run.scrutiny.objects import SYMLINK, list_tree, read_starts
 from taskcell.run.scrutiny.wording import some_of
 
 _MAX_TARGET = 4096  # bytes, as in Linux

@@ -70,7 +70,7 @@ async def read_starts(git: Git, names: Iterable[str | None], size: int) -> dict[
 
 
 async def spool(git: Git, args: tuple[str, ...], stdin: bytes, read: Callable[[BinaryIO], T]) -> T:
-    with tempfile.NamedTemporaryFile(dir=git.folder, prefix="scrutiny-") as spooled:
+    with tempfile.NamedTemporaryFile(dir=git.folder, prefix="spool-") as spooled:
         path = Path(spooled.name)
         await git.run(*args, stdin=stdin, into=path)
         with path.open("rb") as file:  # closed on a cancel, which ends the thread at its next read
