@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from taskcell.core.services import introduction
 from taskcell.core.task import TaskSpec
 from taskcell.core.text import HeadAndTail, printable
 from taskcell.core.units import KIB
@@ -25,6 +26,7 @@ _FEEDBACK_LIMIT = 16 * KIB  # of output, shared by the commands that failed
 
 def opening_prompt(spec: TaskSpec, absences: Sequence[str]) -> str:
     notes = [_UNATTENDED, _REPORT if spec.report else _CHANGE, *absences]
+    notes += map(introduction, spec.services)
     if spec.check and not spec.report:
         notes.append("These checks will then run on your change in a fresh VM, and all must pass:")
         notes += [f"    {command}" for command in spec.check]

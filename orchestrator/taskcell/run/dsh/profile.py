@@ -15,7 +15,7 @@ PLACEHOLDER_KEY = "the-gateway-adds-the-key"
 FOLDER = "/run/taskcell/harness"  # root's, so that the agent cannot edit it; profile.yml names it too
 
 _HOME = "/run/taskcell/dsh"
-_GATEWAY = "http://127.0.0.1:7700"
+GATEWAY = "http://127.0.0.1:7700"
 KEY_VARIABLE = "TASKCELL_PLACEHOLDER_KEY"  # dsh hides from its tools whatever is named like a key
 _SHIPPED = (".mjs", ".sh", ".yml")
 
@@ -67,7 +67,7 @@ def timeout_rows(patience: float) -> list[object]:
     ]
 
 
-def model_row(model: Model, gateway: str = _GATEWAY) -> object:
+def model_row(model: Model, gateway: str = GATEWAY) -> object:
     route: dict[str, object] = {
         "apiKeyEnv": KEY_VARIABLE,
         "baseURL": gateway,
