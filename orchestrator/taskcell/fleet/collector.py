@@ -13,6 +13,7 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
 from sqlalchemy import Engine, delete, exists, or_, update
+from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, select
 
 from taskcell.core.home import Home
@@ -22,6 +23,7 @@ from taskcell.fleet.bundles import Bundles
 from taskcell.fleet.copies import COPIES
 from taskcell.fleet.objects import Objects
 from taskcell.fleet.queue import Sender
+from taskcell.fleet.search.index import catch_up, forget_run
 from taskcell.fleet.tables.runs import ArchiveRow, RunRow
 from taskcell.fleet.uploads import Uploads
 from taskcell.fleet.views import Collected, GcReport, Removal
@@ -32,6 +34,7 @@ MAX_BUNDLES = 1000  # in one call
 
 _FIRST, _EVERY = 60.0, 3600.0  # seconds
 _TIDYING = 60.0
+_INDEXING = 10.0  # seconds in each round, for runs that search does not know yet
 
 logger = logging.getLogger(__name__)
 
@@ -73,6 +76,7 @@ class Collector:
             await asyncio.sleep(_TIDYING)
             try:
                 await asyncio.to_thread(self._bundles.tidy)
+                await asyncio.to_thread(catch_up, self._engine, self._bundles, _INDEXING)
                 if time.monotonic() >= due:
                     age = load_config(self._home).retention
                     report = await asyncio.to_thread(
@@ -85,7 +89,10 @@ class Collector:
     def _older(self, age: float) -> list[str]:
         """With those whose removal was cut off. One that the anchor still lacks stays."""
         left = or_(col(RunRow.removal).is_(None), exists().where(col(ArchiveRow.run) == col(RunRow.id)))
-        query = select(RunRow.id).where(col(RunRow.finished) <= time.time() - age, left)
+        deciding = aliased(RunRow)  # which has yet to read its task's attempts
+        undecided = exists().where(col(deciding.task) == col(RunRow.task), col(deciding.finished).is_(None))
+        unneeded = or_(col(RunRow.slot).is_(None), ~undecided)
+        query = select(RunRow.id).where(col(RunRow.finished) <= time.time() - age, left, unneeded)
         with Session(self._engine) as db:
             runs = db.exec(query.order_by(col(RunRow.finished)).limit(2 * MAX_BUNDLES)).all()
         return [run for run in runs if not awaits_anchor(self._home, run)]
@@ -100,6 +107,7 @@ class Collector:
             noting = update(RunRow).where(col(RunRow.id) == run, col(RunRow.removal).is_(None))
             with self._engine.begin() as connection:
                 connection.execute(noting.values(removal=removal))
+                forget_run(connection, run)
             logger.info("removing the bundle of run %s, by %s", run, by)
             shutil.rmtree(folder, ignore_errors=True)
             for archive in archives:

@@ -57,6 +57,8 @@ def _runs(db: Session) -> Iterator[Metric]:
         states[state] += count
         if outcome is not None:
             endings[outcome, reason or ""] += count
+    held = select(func.count()).where(RunRow.state == State.QUEUED, col(RunRow.held))
+    states[State.QUEUED] -= db.exec(held).one()  # they wait for their attempts, and not for room
     yield _gauges("runs", "Runs, sandboxes included. Those queued are the queue's depth.", "state", states)
     finished = CounterMetricFamily(
         "taskcell_runs_finished", "Finished runs, by their first reason.", labels=("outcome", "reason")
@@ -67,7 +69,8 @@ def _runs(db: Session) -> Iterator[Metric]:
 
 
 def _waits(db: Session, moment: float) -> Iterator[Metric]:
-    oldest = db.exec(select(func.min(RunRow.created)).where(RunRow.state == State.QUEUED)).one()
+    waiting = RunRow.state == State.QUEUED, ~col(RunRow.held)
+    oldest = db.exec(select(func.min(RunRow.created)).where(*waiting)).one()
     yield _age("queue_oldest_wait_seconds", "Since the oldest queued task was submitted.", oldest, moment)
     # A retry has its task's time, and a run that was cancelled went ahead of the queue.
     query = select(col(RunRow.started) - col(RunRow.created)).where(

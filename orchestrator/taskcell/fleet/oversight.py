@@ -27,7 +27,8 @@ class Oversight:
     async def approvals(self, caller: Caller, task: TaskView | None = None) -> list[Approval]:
         """Those that wait for an answer, in one task or in the caller's whole project. Oldest first."""
         if task is not None:
-            return list(await self._control.approvals(task.run))
+            answers = await asyncio.gather(*map(self._control.approvals, await self._tasks.under_way(task)))
+            return [approval for answer in answers for approval in answer]
         return (await self._survey(caller.project))[0]
 
     async def approval(self, caller: Caller, approval: str) -> Approval:
@@ -48,8 +49,9 @@ class Oversight:
 
     async def policy(self, task: TaskView) -> PolicyView:
         """The version in force, or the last one of a run that has ended."""
-        if live := await self._control.policy(task.run):
-            return live
+        for run in await self._tasks.under_way(task):
+            if live := await self._control.policy(run):
+                return live
         version, policy = 1, await asyncio.to_thread(self._records.policy, task.id)
         async for batch in self._tasks.entries(task, 0, follow=False):
             for entry in batch:
@@ -66,7 +68,20 @@ class Oversight:
         if task.state is State.FINISHED:
             raise Conflict(f"task {task.id} has finished, so its policy is final; submit it again")
         policy = self._tasks.admitted(policy, task.spec)
-        return await self._control.set_policy(task.run, policy, caller.principal)
+        if task.spec.attempts == 1:
+            return await self._control.set_policy(task.run, policy, caller.principal)
+        # Once one run has it, so do the records, and an attempt that starts after that starts with it.
+        answers: dict[str, PolicyView | BaseException] = {}
+        while due := [run for run in await self._tasks.under_way(task) if run not in answers]:
+            changes = (self._control.set_policy(run, policy, caller.principal) for run in due)
+            answers |= zip(due, await asyncio.gather(*changes, return_exceptions=True), strict=True)
+            if not any(isinstance(answer, PolicyView) for answer in answers.values()):
+                break
+        # A conflict is an attempt that has just ended, which matters only if no other took the change.
+        first = min(answers.values(), key=lambda it: (isinstance(it, Conflict), isinstance(it, PolicyView)))
+        if isinstance(first, BaseException):
+            raise first
+        return first
 
     async def _survey(self, project: str) -> tuple[list[Approval], Unavailable | None]:
         """What waits on the hosts that answer, and why one did not. A silent host hides no other's."""

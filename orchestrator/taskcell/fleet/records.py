@@ -1,7 +1,8 @@
 """What the API reads and changes of a task. Each method is one blocking transaction."""
 
 import time
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from sqlalchemy import Engine, Update, exists, or_, tuple_, update
@@ -10,12 +11,13 @@ from sqlmodel.sql.expression import Select
 
 from taskcell.core.acceptance import Acceptance
 from taskcell.core.errors import BadInput, NotFound
-from taskcell.core.ids import run_id
 from taskcell.core.principal import Principal
 from taskcell.core.result import Result
 from taskcell.core.task import Base, TaskSpec
 from taskcell.core.text import one_line
-from taskcell.fleet.placement import need_of
+from taskcell.fleet.access.destinations import Binding
+from taskcell.fleet.succession import first_runs
+from taskcell.fleet.tables.access import LoanRow
 from taskcell.fleet.tables.runs import ArchiveRow, CredentialsRow, HostRow, RunRow, SessionRow, TaskRow
 from taskcell.fleet.views import Accepted, Removal, RunView, State, TaskPage, TaskView
 from taskcell.policy.document import Policy
@@ -32,6 +34,7 @@ class NewTask:
     ciphertext: bytes | None = None  # of its credentials
     idempotency_key: str | None = None
     priority: int = 0  # within its project; higher goes first
+    loans: Mapping[str, Binding] = field(default_factory=dict)  # of the stored secrets among its credentials
 
 
 @dataclass(frozen=True)
@@ -47,40 +50,14 @@ class Records:
         self._engine = engine
 
     def add(self, new: NewTask) -> TaskView:
-        """Raises `IntegrityError` if its idempotency key is taken."""
-        need, created = need_of(new.spec, new.policy), time.time()
-        run = RunRow(
-            id=run_id(new.id, 1),
-            task=new.id,
-            attempt=1,
-            state=State.QUEUED,
-            project=new.project,
-            rank=-new.priority,
-            created=created,
-            cpus=need.cpus,
-            memory=need.memory,
-            disk=need.disk,
-            sandbox=new.spec.sandbox is not None,
-            full=new.policy.enforcement == "full",
-        )
-        task = TaskRow(
-            id=new.id,
-            project=new.project,
-            principal=new.principal.model_dump(mode="json"),
-            idempotency_key=new.idempotency_key,
-            spec=new.spec.model_dump(mode="json"),
-            policy=new.policy.model_dump(mode="json"),
-            base=new.base.model_dump(mode="json"),
-            created=created,
-            latest_run=run.id,
-        )
+        return self.add_all([new])[0]
+
+    def add_all(self, tasks: Sequence[NewTask]) -> list[TaskView]:
+        """All or none. Raises `IntegrityError` if an idempotency key is taken."""
+        now = time.time()
         with Session(self._engine) as db, db.begin():
-            db.add(task)
-            db.flush()  # the other rows refer to it
-            db.add(run)
-            if new.ciphertext is not None:
-                db.add(CredentialsRow(task=new.id, ciphertext=new.ciphertext))
-            return view_of(task, run)
+            # Each has a time of its own, so that they start in this order.
+            return [_insert(db, new, now + place * 1e-5) for place, new in enumerate(tasks)]
 
     def find(self, project: str, prefix: str) -> TaskView:
         query = _tasks(project).where(col(TaskRow.id).startswith(prefix, autoescape=True))
@@ -137,13 +114,13 @@ class Records:
         with Session(self._engine) as db:
             return db.get_one(RunRow, run).state == State.FINISHED
 
-    def note_cancel(self, task: str, by: Principal) -> str:
-        """Returns its latest run. The task's row is locked first, so a retry cannot slip past."""
-        change = update(TaskRow).where(col(TaskRow.id) == task).returning(col(TaskRow.latest_run))
+    def note_cancel(self, task: str, by: Principal) -> list[str]:
+        """Returns its unfinished runs. The task's row is locked first, so a retry cannot slip past."""
+        change = update(TaskRow).where(col(TaskRow.id) == task)
+        runs = update(RunRow).where(col(RunRow.task) == task, col(RunRow.state) != State.FINISHED)
         with self._engine.begin() as db:
-            run = db.execute(change.values(cancelled_by=by.model_dump(mode="json"))).scalar_one()
-            db.execute(update(RunRow).where(col(RunRow.id) == run).values(cancelled=True))
-            return run
+            db.execute(change.values(cancelled_by=by.model_dump(mode="json")))
+            return list(db.execute(runs.values(cancelled=True).returning(col(RunRow.id))).scalars())
 
     def whereabouts(self, run: str) -> Whereabouts:
         query = (
@@ -157,14 +134,17 @@ class Records:
             return Whereabouts(State(row.state), None, None, row.sealed_by)
         return Whereabouts(State(row.state), host.id, host.address, row.sealed_by)
 
-    def history(self, task: str) -> tuple[RunView, ...]:
+    def history(self, *tasks: str, project: str | None = None) -> tuple[RunView, ...]:
+        theirs = [col(RunRow.task).in_(tasks), *([col(RunRow.project) == project] if project else [])]
+        order = col(RunRow.created), col(RunRow.task), col(RunRow.attempt)
         with Session(self._engine) as db:
-            runs = db.exec(select(RunRow).where(RunRow.task == task).order_by(col(RunRow.attempt))).all()
-            archives = db.exec(select(ArchiveRow).join(RunRow).where(RunRow.task == task)).all()
+            runs = db.exec(select(RunRow).where(*theirs).order_by(*order)).all()
+            archives = db.exec(select(ArchiveRow).join(RunRow).where(*theirs)).all()
         return tuple(
             RunView(
                 id=run.id,
                 attempt=run.attempt,
+                slot=run.slot,
                 state=State(run.state),
                 host=run.host,
                 sealed_by=run.sealed_by,
@@ -211,6 +191,29 @@ def delivery_claim(task: str, run: str) -> Update:
     )
 
 
+def _insert(db: Session, new: NewTask, created: float) -> TaskView:
+    runs = first_runs(new.id, new.spec, new.policy, project=new.project, rank=-new.priority, created=created)
+    task = TaskRow(
+        id=new.id,
+        project=new.project,
+        principal=new.principal.model_dump(mode="json"),
+        idempotency_key=new.idempotency_key,
+        spec=new.spec.model_dump(mode="json"),
+        policy=new.policy.model_dump(mode="json"),
+        base=new.base.model_dump(mode="json"),
+        created=created,
+        latest_run=runs[-1].id,
+    )
+    db.add(task)
+    db.flush()  # the other rows refer to it
+    db.add_all(runs)
+    if new.ciphertext is not None:
+        db.add(CredentialsRow(task=new.id, ciphertext=new.ciphertext))
+    for name, binding in new.loans.items():
+        db.add(LoanRow(task=new.id, name=name, hosts=list(binding.hosts), plaintext=binding.plaintext))
+    return view_of(task, runs[-1])
+
+
 def _tasks(project: str | None) -> Select[TaskRow, RunRow]:
     query = (
         select(TaskRow, RunRow)
@@ -229,7 +232,7 @@ def view_of(task: TaskRow, run: RunRow) -> TaskView:
         id=task.id,
         project=task.project,
         principal=Principal.model_validate(task.principal),
-        state=State(run.state),
+        state=State.RUNNING if task.begun and run.state == State.QUEUED else State(run.state),
         run=run.id,
         spec=TaskSpec.model_validate(task.spec),
         base=Base.model_validate(task.base),

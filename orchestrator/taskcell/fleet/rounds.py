@@ -9,6 +9,7 @@ from sqlalchemy import Engine, delete, exists, func, or_, update
 from sqlmodel import Session, col, select
 
 from taskcell.core.ids import new_id
+from taskcell.core.reasons import ReasonCode
 from taskcell.fleet.database import now, take_turn
 from taskcell.fleet.placement import Line, Offer, Room, Use, Waiting, assign_chores, place
 from taskcell.fleet.tables.access import ProjectRow
@@ -16,7 +17,7 @@ from taskcell.fleet.tables.runs import HostRow, RunRow, SessionRow
 from taskcell.fleet.views import State
 
 _LOOKED_AT = 200  # of each project's waiting runs in a round, and as many of its sandboxes
-_UNPLACED = ~exists().where(col(SessionRow.id) == col(RunRow.id))
+_UNPLACED = ~col(RunRow.held) & ~exists().where(col(SessionRow.id) == col(RunRow.id))
 
 logger = logging.getLogger(__name__)
 
@@ -128,13 +129,15 @@ def _waiting(db: Session, project: str, any_full: bool) -> list[Waiting]:
     query = (
         select(RunRow)
         .where(RunRow.state == State.QUEUED, RunRow.project == project, ~col(RunRow.cancelled), _UNPLACED)
-        .order_by(col(RunRow.rank), col(RunRow.created))
+        .order_by(col(RunRow.rank), col(RunRow.created), col(RunRow.attempt))
         .limit(_LOOKED_AT)
     )
     runs = [*db.exec(query.where(col(RunRow.sandbox))), *db.exec(query.where(~col(RunRow.sandbox)))]
     tried = defaultdict(set)
     if retried := [run.task for run in runs if run.attempt > 1]:
-        for task, host in db.exec(select(RunRow.task, RunRow.host).where(col(RunRow.task).in_(retried))):
+        lost = col(RunRow.reason).in_((ReasonCode.HOST_LOST, ReasonCode.DELIVERY_FAILED))
+        hosts = select(RunRow.task, RunRow.host).where(col(RunRow.task).in_(retried), lost)
+        for task, host in db.exec(hosts):
             tried[task].add(str(host))
     return [
         Waiting(

@@ -37,6 +37,8 @@ class Sandboxes:
     async def visit(self, caller: Caller, task: TaskView, visit: Visit, pipe: Pipe, via: Via) -> None:
         """Serves the visit to its end. A refusal is an ERROR frame."""
         try:
+            if task.spec.attempts > 1:
+                raise Conflict(f"task {task.id} has a guest for each of its attempts, and takes no visitors")
             await self._control.visit(task.run, visit, pipe, caller.principal, via)
         except TaskcellError as error:
             with suppress(ConnectionError):

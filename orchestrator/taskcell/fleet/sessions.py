@@ -10,18 +10,16 @@ from enum import Enum, auto
 from sqlalchemy import Engine, delete, update
 from sqlmodel import Session, col, select
 
-from taskcell.core.ids import run_id, task_of
+from taskcell.core.ids import task_of
 from taskcell.core.principal import Principal
-from taskcell.core.reasons import ReasonCode
 from taskcell.core.result import Result
 from taskcell.fleet.database import forget_deleted_rows
 from taskcell.fleet.records import delivery_claim, view_of
+from taskcell.fleet.succession import release_if_due, retry_of
 from taskcell.fleet.tables.runs import ArchiveRow, CredentialsRow, RunRow, SessionRow, TaskRow
 from taskcell.fleet.views import State, TaskView
 from taskcell.fleet.webhooks import announce_finished
 from taskcell.policy.document import Policy
-
-_KEPT_ON_RETRY = {"task", "project", "rank", "created", "cpus", "memory", "disk", "full"}
 
 
 class Duty(Enum):
@@ -40,6 +38,7 @@ class Assignment:
     started_on: str | None
     sealed_by: str | None
     claimed: bool  # it holds the right to deliver
+    slot: int | None = None
 
 
 class Sessions:
@@ -76,6 +75,8 @@ class Sessions:
             row = db.get_one(RunRow, run)
             if row.state != State.QUEUED:
                 return Duty.SEAL
+            if row.slot:  # the task's row before the run's, as everywhere
+                db.exec(update(TaskRow).where(col(TaskRow.id) == row.task).values(begun=True))
             row.state, row.host, row.started = State.RUNNING, self.host, time.time()
             return Duty.RUN
 
@@ -93,6 +94,7 @@ class Sessions:
             started_on=row.host,
             sealed_by=row.sealed_by,
             claimed=task.delivering_run == run,
+            slot=row.slot,
         )
 
     def claim_delivery(self, run: str) -> bool:
@@ -127,28 +129,23 @@ class Sessions:
             run.result, run.outcome = result.model_dump(mode="json"), result.outcome
             run.reason = result.reasons[0].code if result.reasons else None
             db.exec(delete(SessionRow).where(col(SessionRow.id) == run.id))
-            latest, forgotten = run, 0
-            if retried := self._deserves_another(task, run, result):
-                number = run.attempt + 1
-                kept = run.model_dump(include=_KEPT_ON_RETRY)
-                latest = RunRow(id=run_id(task.id, number), attempt=number, state=State.QUEUED, **kept)
-                task.latest_run = latest.id
-                db.add(latest)
-            else:
+            runs = list(db.exec(select(RunRow).where(RunRow.task == task.id)))
+            if retry := retry_of(task, runs, run, result, self._attempts):
+                db.add(retry)
+                runs.append(retry)
+            if run.slot:
+                release_if_due(runs)
+                return True
+            latest, forgotten = retry or run, 0
+            task.latest_run = latest.id
+            if retry is None:
                 forgotten = db.exec(
                     delete(CredentialsRow).where(col(CredentialsRow.task) == task.id)
                 ).rowcount
-            announce_finished(db.connection(), view_of(task, latest), result, retried)
+            announce_finished(db.connection(), view_of(task, latest), result, retry is not None)
         if forgotten:
             forget_deleted_rows(self.engine)
         return True
-
-    def _deserves_another(self, task: TaskRow, run: RunRow, result: Result) -> bool:
-        """Not a sandbox, whose work was its visitors', and never once anything may have been delivered."""
-        # With no claim, a failed delivery is one that was refused to a host that had lost its session.
-        lost = any(each.code in (ReasonCode.HOST_LOST, ReasonCode.DELIVERY_FAILED) for each in result.reasons)
-        open_to_it = not (run.sandbox or task.cancelled_by or task.delivering_run)
-        return lost and open_to_it and run.attempt < self._attempts
 
     def _lock(self, db: Session, run: str) -> bool:
         """Until this transaction ends, nobody can take the session away."""

@@ -53,13 +53,16 @@ class Tasks:
         self._closed = False
 
     async def add(self, new: NewTask) -> TaskView:
-        """Record and queue it. A repeat of an idempotency key gives the earlier task."""
+        return (await self.add_all([new]))[0]
+
+    async def add_all(self, tasks: Sequence[NewTask]) -> list[TaskView]:
+        """Record and queue all of them, or none. A repeat of an idempotency key gives the earlier task."""
         async with self._door:
             if self._closed:
                 raise Closed("the server is stopping; submit the task again")
-            view = await asyncio.to_thread(self._accept, new)
+            views = await asyncio.to_thread(self._accept, tasks)
         self._changed()
-        return view
+        return views
 
     def admitted(self, policy: Policy, spec: TaskSpec) -> Policy:
         """The policy to run under, by the operator's file as it stands now."""
@@ -80,7 +83,16 @@ class Tasks:
         return await asyncio.to_thread(self._records.page, caller.project, cursor, limit)
 
     async def runs(self, task: TaskView) -> tuple[RunView, ...]:
-        return await asyncio.to_thread(self._records.history, task.id)
+        return await self.runs_of(task.project, [task.id])
+
+    async def runs_of(self, project: str, tasks: Sequence[str]) -> tuple[RunView, ...]:
+        return await asyncio.to_thread(self._records.history, *tasks, project=project)
+
+    async def under_way(self, task: TaskView) -> list[str]:
+        """The runs that a request about the task must reach."""
+        if task.spec.attempts == 1:
+            return [task.run]
+        return [run.id for run in await self.runs(task) if run.state is State.RUNNING] or [task.run]
 
     async def run(self, task: TaskView, run: str | None = None) -> RunView:
         """The latest, unless one is named. Raises `Conflict` if its log has been removed."""
@@ -137,22 +149,26 @@ class Tasks:
     async def unfinished(self) -> list[str]:
         return await asyncio.to_thread(self._records.runs, State.QUEUED, State.RUNNING)
 
-    def _accept(self, new: NewTask) -> TaskView:
-        if earlier := self._earlier(new):
-            return earlier
-        most = self._max_sandboxes
-        if new.spec.sandbox and most is not None and len(self._records.open_sandboxes()) >= most:
+    def _accept(self, tasks: Sequence[NewTask]) -> list[TaskView]:
+        views = {new.id: earlier for new in tasks if (earlier := self._earlier(new))}
+        if fresh := [new for new in tasks if new.id not in views]:
+            self._require_room(fresh)
+            try:
+                views |= {view.id: view for view in self._records.add_all(fresh)}
+            except IntegrityError:
+                if any(map(self._earlier, fresh)):  # another node took the same request meanwhile
+                    return self._accept(tasks)
+                raise
+        return [views[new.id] for new in tasks]
+
+    def _require_room(self, tasks: Sequence[NewTask]) -> None:
+        most, sandboxes = self._max_sandboxes, sum(new.spec.sandbox is not None for new in tasks)
+        if sandboxes and most is not None and len(self._records.open_sandboxes()) + sandboxes > most:
             raise QueueFull(
                 f"this host has no room for another sandbox, since it takes {most} at a time; "
                 "end one with `taskcell sandbox close` or `rm`, or raise the server's TASKCELL_MAX_SANDBOXES"
             )
-        require_room(self._engine, new)
-        try:
-            return self._records.add(new)
-        except IntegrityError:
-            if earlier := self._earlier(new):  # another node took the same request meanwhile
-                return earlier
-            raise
+        require_room(self._engine, *tasks)
 
     def _earlier(self, new: NewTask) -> TaskView | None:
         earlier = (
@@ -163,11 +179,12 @@ class Tasks:
         return earlier
 
     async def _cancel(self, run: str, by: Principal) -> None:
+        runs = [run]
         try:
-            run = await asyncio.to_thread(self._records.note_cancel, task_of(run), by)
+            runs = await asyncio.to_thread(self._records.note_cancel, task_of(run), by)
         except OperationalError:
             if self._engine.dialect.name != "sqlite":
                 raise
             logger.exception("could not record that run %s was cancelled", run)  # a full disk still stops it
         self._changed()
-        await self._control.cancel(run, by)
+        await asyncio.gather(*(self._control.cancel(each, by) for each in runs))

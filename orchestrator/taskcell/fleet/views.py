@@ -36,13 +36,17 @@ class TaskView(Value):
     project: str
     principal: Principal
     state: State
-    run: str  # the latest attempt
+    run: str  # the one that gives it its result
     spec: TaskSpec
     base: Base
     created: datetime
     finished: datetime | None = None
     result: Result | None = None
     accepted: Accepted | None = None
+
+
+class TaskList(Value):
+    tasks: tuple[TaskView, ...]
 
 
 class TaskPage(Value):
@@ -60,10 +64,11 @@ class Removal(Value):
 
 
 class RunView(Value):
-    """One attempt at a task. `sealed_by` differs from `host` if that host was lost."""
+    """One run of a task. `sealed_by` differs from `host` if that host was lost."""
 
     id: str
     attempt: int
+    slot: int | None = None  # which of --attempts it is; such a run delivers nothing
     state: State
     host: str | None = None
     sealed_by: str | None = None

@@ -12,7 +12,7 @@ def seal_faults(verdict: Verdict, seal: Seal) -> Iterator[str]:
     if seal.outcome not in (verdict.outcome, Outcome.NEEDS_REVIEW):
         yield f"the seal claims {seal.outcome}, but the verdict is {verdict.outcome}"
     yield from _reason_faults("seal", seal)
-    if seal.outcome is Outcome.PR and seal.delivery is None and verdict.repository:
+    if seal.outcome is Outcome.PR and seal.delivery is None and verdict.repository and not verdict.slot:
         yield "the seal claims pr, but names no delivery"
 
 
@@ -20,6 +20,10 @@ def verdict_faults(verdict: Verdict) -> Iterator[str]:
     yield from _reason_faults("verdict", verdict)
     if verdict.outcome is Outcome.PR and not (verdict.commit and verdict.tree and verdict.checks):
         yield "the verdict claims pr without a commit, its tree and at least one check"
+    if verdict.outcome is Outcome.PR and verdict.attempts:
+        chosen = [(each.proven, each.commit) for each in verdict.attempts if each.chosen]
+        if chosen != [(True, verdict.commit)]:
+            yield "the verdict claims pr, but its commit is not that of one chosen, proven attempt"
     if verdict.outcome is Outcome.REPORT and not verdict.report_sha256:
         yield "the verdict claims report, but names no report"
     if verdict.outcome is not Outcome.NEEDS_REVIEW:

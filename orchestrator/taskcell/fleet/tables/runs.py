@@ -25,6 +25,7 @@ class TaskRow(SQLModel, table=True):
     created: float = Field(sa_type=Double)
     latest_run: str
     delivering_run: str | None = None  # set once
+    begun: bool = False  # one of its --attempts has started, so it is running while its deciding run waits
     changed_policy: Document | None = Field(default=None, sa_type=JSON)  # in mid-run; a retry starts with it
     cancelled_by: Document | None = Field(default=None, sa_type=JSON)
     accepted: Document | None = Field(default=None, sa_type=JSON)
@@ -73,6 +74,7 @@ class RunRow(SQLModel, table=True):
     id: str = Field(primary_key=True)
     task: str = Field(foreign_key="task.id")
     attempt: int
+    slot: int | None = None  # which of its task's --attempts it is
     state: str = Field(index=True)
     host: str | None = Field(default=None, foreign_key="host.id")  # where it started
     started: float | None = Field(default=None, sa_type=Double, index=True)
@@ -90,6 +92,7 @@ class RunRow(SQLModel, table=True):
     sandbox: bool = False
     full: bool = False
     cancelled: bool = False
+    held: bool = False  # a deciding run, until its task's attempts have ended
     sealed_by: str | None = None  # the host whose bundle counts
     removal: Document | None = Field(default=None, sa_column=Column(JSON(none_as_null=True)))  # of its bundle
 
