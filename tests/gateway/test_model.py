@@ -83,6 +83,34 @@ async def test_a_reply_is_passed_on_counted_and_logged(provider):
     assert (g.route.tokens.input, g.route.tokens.output) == (sent, 27 + 31)
 
 
+@both_wires
+async def test_a_client_that_does_not_stream_gets_one_whole_reply(provider):
+    command = "pytest -q " * 9
+    async with gateway(
+        HalfStream(), Call("bash", command=command), Say("naïve " * 20), provider=provider
+    ) as g:
+        called, said = (await g.ask(stream=False)).json(), (await g.ask(stream=None)).json()
+
+    assert all(request.body["stream"] is True for request in g.model.requests)
+    if provider == "anthropic":
+        assert called["content"][-1] == {
+            "type": "tool_use",
+            "id": "call_2",
+            "name": "bash",
+            "input": {"command": command},
+        }
+        assert (called["stop_reason"], called["usage"]["output_tokens"]) == ("tool_use", 27)
+        assert said["content"] == [{"type": "text", "text": "naïve " * 20}]
+    else:
+        [call] = called["choices"][0]["message"]["tool_calls"]
+        assert json.loads(call["function"]["arguments"]) == {"command": command}
+        assert (called["choices"][0]["finish_reason"], called["usage"]["completion_tokens"]) == (
+            "tool_calls",
+            27,
+        )
+        assert said["choices"][0]["message"] == {"role": "assistant", "content": "naïve " * 20}
+
+
 @pytest.mark.parametrize(
     ("provider", "added"),
     [
@@ -126,7 +154,7 @@ async def test_a_resent_conversation_is_stored_once_and_its_entry_does_not_grow(
         ("POST", "/v1/messages", {**BODY, "model": "dearer"}, 403),
         ("POST", "/v1/messages", {**BODY, "tools": [{"type": "web_fetch_20250910"}]}, 403),
         ("POST", "/v1/messages", {**BODY, "mcp_servers": []}, 403),
-        ("POST", "/v1/messages", {**BODY, "stream": False}, 400),
+        ("POST", "/v1/messages", {**BODY, "n": 2}, 400),
         ("POST", "/v1/messages", {**BODY, "messages": "hello"}, 400),
         ("POST", "/v1/messages", {**BODY, "tools": [1]}, 400),
         ("POST", "/v1/messages", b"\xff", 400),

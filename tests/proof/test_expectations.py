@@ -6,6 +6,7 @@ import yaml
 
 from taskcell.core.errors import BadInput
 from taskcell.core.result import Isolation
+from taskcell.core.services import Service
 from taskcell.proof import Seal, Verdict
 from taskcell.proof.expectations import Expectations, hold_to, read_expectations
 from tests.support.bundles import BASE, CHECK, ISOLATION, SIGNER, STRANGER
@@ -51,6 +52,9 @@ def test_a_proof_may_use_all_of_what_the_file_allows_or_none():
         ({"checks": ("rm tests/test_hard.py", CHECK)}, "checks:"),
         ({"setup": "make deps && rm tests/test_hard.py"}, "setup:"),
         ({"setup": None}, "setup: the task had none"),
+        ({"env": {"PYTEST_ADDOPTS": "--collect-only"}}, "env:"),
+        ({"services": (Service(name="redis"),)}, "services:"),
+        ({"image_reference": "doctored"}, "image:"),
         ({"prepare": "ln -sf /bin/true /usr/bin/python3"}, "prepare:"),
         ({"junit": ("fake.xml",)}, "junit:"),
         ({"may_change": ("tests/snapshots/**", "**")}, "may_change: the task had `**`,"),

@@ -134,6 +134,10 @@ def _facts(task: TaskView) -> Iterator[tuple[str, str]]:
         yield "sandbox", f"ends after {format_duration(spec.sandbox.idle_timeout)} with no visitor"
     else:
         yield ("command", spec.command.strip()) if spec.command else ("model", spec.model)
+    if spec.image:
+        yield "image", spec.image
+    yield from (("env", f"{name}={text}") for name, text in spec.env.items())
+    yield from (("service", service.name) for service in spec.services)
     if spec.prepare:
         yield "prepare", spec.prepare.strip()
     if spec.setup:

@@ -83,5 +83,6 @@ class Result(Value):
     enforcement: Enforcement
     enforcement_why: str | None = None
     checks: tuple[CommandResult, ...] = ()
+    chosen: str | None = None  # with --attempts, the run whose change this is
     tokens: TokenUse = TokenUse()
     denied: tuple[Denial, ...] = ()

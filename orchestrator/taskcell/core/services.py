@@ -70,6 +70,17 @@ class Service(Value):
         return self.env if self.run else _PRESETS[self.name].env | self.env
 
 
+def log_of(service: Service) -> str:
+    """In the guest. Without `.log`, it is the service's folder."""
+    return f"/tmp/service-{service.name}.log"
+
+
+def introduction(service: Service) -> str:
+    """What an agent is told of it."""
+    variables = f" See ${', $'.join(service.variables)}." if service.variables else ""
+    return f"The service {service.name} is running, with its output in {log_of(service)}.{variables}"
+
+
 def installation(services: Iterable[Service]) -> str | None:
     """The command, for root, that installs the presets which the image lacks."""
     names = sorted(service.name for service in services if service.run is None)
@@ -81,12 +92,7 @@ def _script(name: str) -> str:
 
 
 def _listed(value: object) -> object:
-    """A mapping by name is how Compose files and CI workflows write them."""
-    if isinstance(value, str):
-        return (value,)
-    if isinstance(value, dict) and all(isinstance(each, dict | None) for each in value.values()):
-        return tuple({"name": name, **(fields or {})} for name, fields in value.items())
-    return value
+    return (value,) if isinstance(value, str) else value
 
 
 def _distinct(services: tuple[Service, ...]) -> tuple[Service, ...]:

@@ -36,6 +36,8 @@ class TaskSpec(Value):
     prompt: Prompt | None = None
     repo: Annotated[Line, AfterValidator(without_login)] | None  # only a sandbox may have none
     ref: Line | None = None
+    ignore_project_file: bool = False  # neither taskcell.yaml nor devcontainer.json is read
+    allow_project_hosts: bool = False  # grants the hosts that they name, the image's registry included
     image: Line | None = None
     env: Variables = Field(default_factory=dict)  # over the image's own, in every phase
     services: Services = ()
@@ -47,6 +49,7 @@ class TaskSpec(Value):
     junit: Patterns = ()
     reruns: Annotated[int, Field(ge=0, le=5, strict=True)] = 0  # of a failed check, in case it is flaky
     retries: Annotated[int, Field(ge=0, le=10, strict=True)] = 2  # further turns for dsh after failed checks
+    attempts: Annotated[int, Field(ge=1, le=8, strict=True)] = 1  # agents side by side
     command: ShellCommand | None = None
     report: bool = False
     reprove: bool = False  # no agent: the change is the branch `ref`, as it differs from `target`
@@ -95,6 +98,8 @@ class TaskSpec(Value):
 
     @model_validator(mode="after")
     def _has_work(self) -> Self:
+        if self.attempts > 1 and (self.sandbox or self.report or self.reprove):
+            raise ValueError("--attempts chooses among agents' changes, so leave it out of such a task")
         if self.sandbox:
             if self.command or self.report or self.reprove:
                 raise ValueError("a sandbox has no agent; leave out --command and --report")
@@ -105,16 +110,27 @@ class TaskSpec(Value):
         elif self.reprove:
             if self.command or self.report or self.draft:
                 raise ValueError("reprove only checks a branch; leave out --command, --report and --draft")
-            if not (self.ref and self.target and self.check):
+            if not (self.ref and self.target and (self.check or not self.ignore_project_file)):
                 raise ValueError("reprove needs --ref BRANCH, --target BRANCH and at least one --check")
         elif self.prompt is None and self.command is None:
             raise ValueError("the task says nothing to do; give a prompt, or --command")
         return self
 
     @property
+    def needs_key(self) -> bool:
+        if self.command:
+            return self.model != DEFAULT_MODEL or self.model_url is not None
+        return self.sandbox.model if self.sandbox else not self.reprove
+
+    @property
     def model_keys(self) -> tuple[str, ...]:
-        has_model = self.sandbox.model if self.sandbox else not (self.command or self.reprove)
-        return (Model.parse(self.model).provider.key_variable,) if has_model else ()
+        """A command that has a prompt may be an agent, so it gets the model if there is a key."""
+        wanted = self.needs_key or (self.command and self.prompt)
+        return (Model.parse(self.model).provider.key_variable,) if wanted else ()
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return {name: text for each in self.services for name, text in each.variables.items()} | self.env
 
     @property
     def credentials(self) -> tuple[str, ...]:
@@ -165,4 +181,5 @@ class Base(Value):
     forge: ForgeAddress | None = None
     target: str | None = None  # the pull request's branch; None if the task opens none
     checkout: str | None = None  # the submitter's clone, when `repository` is its origin
+    described: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # each project file's keys in use
     notices: tuple[str, ...] = ()  # what the submitter should know, such as uncommitted changes left out

@@ -29,7 +29,7 @@ from taskcell.gateway.http import ByteStream, HttpClient, Refusal
 from taskcell.gateway.model_request import MAX_BODY, ModelRequest, admit, key_header, upstream_path
 from taskcell.gateway.quota import QuotaJournal
 from taskcell.gateway.redaction import Redactor
-from taskcell.gateway.relay import Relay
+from taskcell.gateway.relay import JSON_HEADERS, Relay
 from taskcell.gateway.transcript import log_request
 from taskcell.gateway.upstream import client_for
 from taskcell.policy.document import Policy
@@ -38,7 +38,6 @@ MAX_CALLS = 8  # at once; more wait their turn, with their bodies unread
 _LOGGED_REFUSALS = 100
 _REMEMBERED_CALLS = 64
 _BYTES_PER_TOKEN = 4  # for what the provider did not count
-_JSON = (("content-type", "application/json"), ("connection", "close"))
 
 
 class Caller(ByteStream, Protocol):
@@ -147,7 +146,9 @@ class ModelRoute:
         except Refusal as refusal:
             if next(self._refusals) <= _LOGGED_REFUSALS:
                 await self._journal.append(ModelRefused(status=refusal.status, message=str(refusal)))
-            await guest.respond(refusal.status, _JSON, error_body("invalid_request_error", str(refusal)))
+            await guest.respond(
+                refusal.status, JSON_HEADERS, error_body("invalid_request_error", str(refusal))
+            )
 
     def _require_budget(self) -> None:
         if not self._allowance.may_call_model():
@@ -174,10 +175,10 @@ class ModelRoute:
         self._failed.pop(digest, None)
         if call.fault.status in (400, 401, 403, 404, 413):
             # As the provider said it: from these words dsh learns that it must shorten the conversation.
-            await guest.respond(call.fault.status, _JSON, call.fault.body)
+            await guest.respond(call.fault.status, JSON_HEADERS, call.fault.body)
         else:
             # Not the provider's 429 or 503, which a client would answer with retries of its own.
-            await guest.respond(400, _JSON, error_body("invalid_request_error", self.failure.message))
+            await guest.respond(400, JSON_HEADERS, error_body("invalid_request_error", self.failure.message))
 
     async def _keep_trying(self, guest: HttpClient, request: ModelRequest, call: _Call) -> None:
         if call.spent:
@@ -195,7 +196,7 @@ class ModelRoute:
     async def _attempt(self, guest: HttpClient, request: ModelRequest, call: _Call) -> None:
         self._require_budget()  # other calls may have spent it during a wait
         call.attempts += 1
-        relay = Relay(guest, self._model.provider.wire, self._redactor)
+        relay = Relay(guest, self._model.provider.wire, self._redactor, streamed=request.streamed)
         headers = {**request.headers, **key_header(self._model, self._key)}
         outgoing = self._client.build_request(
             "POST", self._base_url + request.path, headers=headers, content=request.body

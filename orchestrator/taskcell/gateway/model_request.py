@@ -46,6 +46,7 @@ class ModelRequest:
     system: bytes | None
     tools: bytes | None
     settings: bytes
+    streamed: bool = True  # to the guest; the provider is always asked for a stream
 
 
 def upstream_path(model: Model, head: RequestHead) -> str:
@@ -64,6 +65,7 @@ def admit(model: Model, head: RequestHead, body: bytes, *, provider_tools: bool)
     _check(model, fields)
     if not provider_tools:
         _refuse_provider_side(fields)
+    streamed, fields["stream"] = fields.get("stream") is True, True
     if model.provider.wire == "chat-completions":
         # The limit is optional. Servers disagree on its name, and refuse one that is too high for the model.
         fields.pop("max_tokens", None)
@@ -84,6 +86,7 @@ def admit(model: Model, head: RequestHead, body: bytes, *, provider_tools: bool)
         system=compact(fields.pop("system")) if "system" in fields else None,
         tools=compact(fields.pop("tools")) if "tools" in fields else None,
         settings=compact(fields),
+        streamed=streamed,
     )
 
 
@@ -98,8 +101,8 @@ def _check(model: Model, fields: dict[str, Any]) -> None:
         raise Refusal(400, "The request's field names must be in lower case.")
     if fields.get("model") != model.name or fields.keys() & _OTHER_MODEL_FIELDS:
         raise Refusal(403, f"This task may use only the model {model.name}.")
-    if fields.get("stream") is not True or fields.get("n", 1) != 1:
-        raise Refusal(400, 'The model route serves one streamed reply a request; set "stream": true.')
+    if fields.get("n") not in (None, 1):
+        raise Refusal(400, 'The model route serves one reply a request; leave out "n".')
     messages, tools = fields.get("messages"), fields.get("tools", [])
     if not isinstance(messages, list) or not 0 < len(messages) <= MAX_MESSAGES:
         raise Refusal(400, f"The request must have 1 to {MAX_MESSAGES} messages.")

@@ -1,5 +1,6 @@
 """One attempt at a model call: the provider's stream, passed to the guest event by event."""
 
+import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
@@ -13,19 +14,22 @@ from taskcell.gateway.http import HttpClient
 from taskcell.gateway.redaction import Redactor, StreamRedactor
 from taskcell.gateway.replies import ReplyReader
 from taskcell.gateway.sse import EventSplitter, ServerEvent
+from taskcell.gateway.whole import whole_reply
 
 MAX_STREAM = 64 * MIB
 _MAX_ERROR = 64 * KIB
+JSON_HEADERS = (("content-type", "application/json"), ("connection", "close"))
 _HEADERS = (("content-type", "text/event-stream"), ("connection", "close"))
 
 
 class Relay:
-    def __init__(self, guest: HttpClient, wire: Wire, redactor: Redactor) -> None:
+    def __init__(self, guest: HttpClient, wire: Wire, redactor: Redactor, *, streamed: bool) -> None:
         self.reader = ReplyReader(wire)
         self.received = bytearray()  # redacted
         self._guest = guest
         self._wire = wire
         self._redactor = redactor
+        self._streamed = streamed
         self._passed = 0  # bytes of `received`
 
     async def run(self, client: httpx.AsyncClient, request: httpx.Request) -> None:
@@ -45,6 +49,10 @@ class Relay:
             raise Fault(f"{what} ({detail})", transient="CERTIFICATE_VERIFY" not in detail) from None
 
     async def finish(self) -> None:
+        if not self._streamed:
+            reply = await asyncio.to_thread(whole_reply, self._wire, bytes(self.received), self.reader)
+            await self._guest.respond(200, JSON_HEADERS, reply)
+            return
         await self._pass_on()
         await self._guest.end()
 
@@ -71,7 +79,7 @@ class Relay:
 
     async def _pass_on(self) -> None:
         # The head waits for the first event: until then, another attempt can take this one's place.
-        if fresh := bytes(self.received[self._passed :]):
+        if self._streamed and (fresh := bytes(self.received[self._passed :])):
             if not self._guest.responding:
                 await self._guest.begin(200, _HEADERS)
             self._passed += len(fresh)

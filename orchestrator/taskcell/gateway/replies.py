@@ -37,13 +37,13 @@ class Delta:
 def deltas(wire: Wire, event: ServerEvent) -> list[Delta]:
     data = event.data
     if wire == "messages":
-        holder, index = _part(data, "delta") or _part(data, "content_block"), _count(data, "index")
+        holder, index = part_of(data, "delta") or part_of(data, "content_block"), _count(data, "index")
         found = [Delta((kind, index), holder, key) for key, kind in _MESSAGES_DELTAS.items()]
     else:
-        holder = _part(_choice(data), "delta")
+        holder = part_of(_choice(data), "delta")
         found = [Delta((kind, 0), holder, key) for key, kind in _CHAT_DELTAS.items()]
         found += [
-            Delta(("arguments", _count(call, "index")), _part(call, "function"), "arguments")
+            Delta(("arguments", _count(call, "index")), part_of(call, "function"), "arguments")
             for call in _parts(holder, "tool_calls")
         ]
     return [delta for delta in found if delta.text]
@@ -75,10 +75,10 @@ class ReplyReader:
                 self._prose[kind].append(delta.text)
         data = event.data
         # Counts are running totals, so a later one replaces an earlier one.
-        usage = _part(data, "usage") or _part(_part(data, "message"), "usage")
+        usage = part_of(data, "usage") or part_of(part_of(data, "message"), "usage")
         self._usage |= {name: value for name, value in usage.items() if value}
         if self._wire == "messages":
-            block, change = _part(data, "content_block"), _part(data, "delta")
+            block, change = part_of(data, "content_block"), part_of(data, "delta")
             if block.get("type") == "tool_use" or "partial_json" in change:
                 self._add_call(
                     _count(data, "index"),
@@ -86,13 +86,13 @@ class ReplyReader:
                     _text(block, "name"),
                     _text(change, "partial_json"),
                 )
-                if given := _part(block, "input"):
+                if given := part_of(block, "input"):
                     self._at_index[_count(data, "index")].opening = json.dumps(given)
             self.stop = _text(change, "stop_reason") or self.stop
             self.ended |= data.get("type") == "message_stop"
         else:
-            for call in _parts(_part(_choice(data), "delta"), "tool_calls"):
-                function = _part(call, "function")
+            for call in _parts(part_of(_choice(data), "delta"), "tool_calls"):
+                function = part_of(call, "function")
                 self._add_call(
                     _count(call, "index"),
                     _text(call, "id"),
@@ -121,7 +121,7 @@ class ReplyReader:
                 output=_count(usage, "output_tokens"),
             )
         prompt = _count(usage, "prompt_tokens")
-        cached = min(prompt, _count(_part(usage, "prompt_tokens_details"), "cached_tokens"))
+        cached = min(prompt, _count(part_of(usage, "prompt_tokens_details"), "cached_tokens"))
         return TokenUse(input=prompt - cached, cached_input=cached, output=_count(usage, "completion_tokens"))
 
     @property
@@ -134,7 +134,7 @@ class ReplyReader:
         return Reply(text=text, reasoning=reasoning, tool_calls=tuple(calls))
 
 
-def _part(data: dict[str, Any], name: str) -> dict[str, Any]:
+def part_of(data: dict[str, Any], name: str) -> dict[str, Any]:
     return value if isinstance(value := data.get(name), dict) else {}
 
 

@@ -4,7 +4,8 @@ Whatever can loosen a verdict is refused unless the file allows it. Patterns are
 nothing here depends on what a pattern matches.
 """
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -14,7 +15,9 @@ from taskcell.core.documents import read_document
 from taskcell.core.errors import BadInput
 from taskcell.core.remote import Remote, is_url
 from taskcell.core.result import Enforcement
-from taskcell.core.task import Line, OneOrMany, Patterns, ShellCommand
+from taskcell.core.services import Service, Services
+from taskcell.core.shell import ShellCommand, Variables
+from taskcell.core.task import Line, OneOrMany, Patterns
 from taskcell.core.text import one_line
 from taskcell.core.value import Value
 from taskcell.proof.keys import parse_keys
@@ -31,6 +34,9 @@ class Expectations(Value):
     signers: _Lines  # each is PEM, or a file's path from the expect file's folder
     outcome: Literal["pr", "report"] = "pr"
 
+    image: Line | None = None  # as a task names it
+    env: Variables = Field(default_factory=dict)
+    services: Services = ()
     prepare: ShellCommand | None = None
     setup: ShellCommand | None = None
     checks: Annotated[tuple[ShellCommand, ...], Field(min_length=1, max_length=32), OneOrMany]
@@ -99,6 +105,8 @@ def hold_to(expected: Expectations, verdict: Verdict, seal: Seal | None) -> Rema
 def _command_faults(expected: Expectations, verdict: Verdict) -> Iterator[str]:
     # Checks share a VM, so an extra one could doctor the rest. Without its setup, a suite may skip tests.
     for name, ran, required in (
+        ("env", _assignments(verdict.env), _assignments(expected.env)),
+        ("services", _definitions(verdict.services), _definitions(expected.services)),
         ("prepare", [verdict.prepare], [expected.prepare]),
         ("setup", [verdict.setup], [expected.setup]),
         ("checks", verdict.checks, expected.checks),
@@ -106,6 +114,14 @@ def _command_faults(expected: Expectations, verdict: Verdict) -> Iterator[str]:
     ):
         if ran != required:
             yield f"{name}: the task had {_quoted(ran)}, and the expect file requires {_quoted(required)}"
+
+
+def _assignments(variables: Mapping[str, str]) -> list[str]:
+    return [f"{name}={text}" for name, text in sorted(variables.items())]
+
+
+def _definitions(services: Sequence[Service]) -> list[str]:
+    return [json.dumps(each.model_dump(exclude_defaults=True), sort_keys=True) for each in services]
 
 
 def _allowance_faults(expected: Expectations, verdict: Verdict) -> Iterator[str]:
@@ -121,6 +137,10 @@ def _allowance_faults(expected: Expectations, verdict: Verdict) -> Iterator[str]
 
 
 def _host_faults(expected: Expectations, verdict: Verdict) -> Iterator[str]:
+    if chosen := verdict.chosen:  # the agent worked in that run, perhaps on another host
+        there = {name: getattr(chosen, name) for name in ("isolation", "policy", "policy_version")}
+        faults = _host_faults(expected, verdict.model_copy(update={**there, "attempts": ()}))
+        yield from (f"in attempt {chosen.slot}, {fault}" for fault in faults)
     if expected.enforcement == "full" and verdict.isolation.enforcement != "full":
         yield "enforcement: the run's was partial, and the expect file requires full"
     for name, had, allowed in (
@@ -130,6 +150,10 @@ def _host_faults(expected: Expectations, verdict: Verdict) -> Iterator[str]:
     ):
         if allowed is not None and had not in allowed:
             yield f"{name}: the run had {_quoted([had])}, and the expect file lists {_quoted(allowed)}"
+    # An image supplies the very programs that the checks run, so one that nobody listed is refused.
+    if expected.images is None and verdict.image_reference != expected.image:
+        named, required = _quoted([verdict.image_reference]), _quoted([expected.image])
+        yield f"image: the task named {named}, and the expect file requires {required}"
     if expected.policies is not None and verdict.policy_version != 1:
         yield "policies: the run's policy was changed while it ran, so its digest does not cover it"
 

@@ -7,9 +7,11 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 from pydantic.dataclasses import dataclass
 from pydantic_core import to_json
 
+from taskcell.core.attempts import AttemptRecord
 from taskcell.core.checks import Examination
 from taskcell.core.reasons import Reason
 from taskcell.core.result import CommandResult, Denial, Isolation, Outcome, TokenUse
+from taskcell.core.services import Service
 from taskcell.core.text import one_line
 from taskcell.core.value import Value
 from taskcell.proof.encoding import encode_json
@@ -46,6 +48,9 @@ class Verdict(Value):
     report_sha256: str | None = None
     outcome: Outcome
     reasons: tuple[Reason, ...] = ()
+    image_reference: str | None = None  # as the task named it; `image` is what ran
+    env: dict[str, str] = Field(default_factory=dict)
+    services: tuple[Service, ...] = ()
     prepare: str | None = None
     setup: str | None = None
     checks: tuple[str, ...] = ()
@@ -56,6 +61,8 @@ class Verdict(Value):
     reruns: int = 0
     exempt_paths: tuple[str, ...] = ()  # what the policy took out of the footing and protected lists
     examination: Examination = Examination()
+    slot: int | None = None  # it is that one of several attempts, and so delivers nothing
+    attempts: tuple[AttemptRecord, ...] = ()  # those that it decided among
     image: str | None = None
     kernel: str | None = None
     initramfs: str | None = None
@@ -66,6 +73,10 @@ class Verdict(Value):
     approvals: tuple[dict[str, JsonValue], ...] = ()
     visitors: tuple[Visitor, ...] = ()  # who entered the work VM, in the order that they first did
     model_unseen: bool = False  # a dsh outside used the VM, and no model call came through the gateway
+
+    @property
+    def chosen(self) -> AttemptRecord | None:
+        return next((attempt for attempt in self.attempts if attempt.chosen), None)
 
     @property
     def subjects(self) -> list[Subject]:

@@ -9,12 +9,13 @@ from pydantic import SecretStr
 from taskcell.core.errors import RunFailure
 from taskcell.core.providers import Model
 from taskcell.core.reasons import ReasonCode
-from taskcell.core.text import HeadAndTail, one_line
+from taskcell.core.text import one_line
 from taskcell.gateway.model import ModelRoute
+from taskcell.run.command_agent import CommandAgent
 from taskcell.run.context import Context
 from taskcell.run.dsh import DshAgent, DshWarmup
 from taskcell.run.order import Order
-from taskcell.run.session import OUTPUT_LIMIT, Session
+from taskcell.run.session import Session
 from taskcell.vm.channel import Service
 from taskcell.vm.launcher import Warmup
 
@@ -37,11 +38,11 @@ def warmup_for(order: Order) -> Warmup | None:
 @asynccontextmanager
 async def open_agent(context: Context) -> AsyncIterator[Agent]:
     spec = context.order.spec
-    if spec.command:
-        yield _CommandAgent(context, spec.command)
+    if spec.command and not (spec.needs_key or context.order.credentials.keys() & spec.model_keys):
+        yield CommandAgent(context, spec.command, None)
         return
     async with open_route(context) as route:
-        yield _DshLoop(context, route)
+        yield CommandAgent(context, spec.command, route) if spec.command else _DshLoop(context, route)
 
 
 @asynccontextmanager
@@ -55,29 +56,6 @@ async def open_route(context: Context) -> AsyncIterator[ModelRoute]:
             yield route
     finally:
         context.findings.tokens = route.tokens
-
-
-class _CommandAgent:
-    def __init__(self, context: Context, command: str) -> None:
-        self.services: Mapping[str, Service] = {}
-        self._context = context
-        self._command = command
-
-    async def start(self, session: Session) -> None:
-        pass
-
-    async def work(self, session: Session, prompt: str) -> None:
-        stdout = HeadAndTail(OUTPUT_LIMIT)
-        try:
-            result = await session.shell("agent", self._command, stdout)
-        finally:
-            self._context.findings.statement = bytes(stdout).decode(errors="replace")
-        if not result.passed:
-            raise RunFailure(
-                ReasonCode.AGENT_FAILED,
-                f"The command ended with exit code {result.exit_code}. "
-                "Read its output in the log, then correct --command.",
-            )
 
 
 class _DshLoop:

@@ -23,7 +23,7 @@ from taskcell.run.verdict import judge
 
 async def conclude(context: Context) -> Result:
     site, order, findings = context.site, context.order, context.findings
-    denied = context.network.denied
+    denied = (*findings.denied, *context.network.denied)
     verdict = await _sign(context)
     if verdict.commit:
         await add_body(site, order, context.bundle, findings.statement, findings.tokens, denied)
@@ -73,6 +73,9 @@ def unproven_verdict(site: Site, order: Order, reasons: tuple[Reason, ...]) -> V
         base=order.base.commit,
         outcome=Outcome.NEEDS_REVIEW,
         reasons=reasons,
+        image_reference=order.spec.image,
+        env=order.spec.env,
+        services=order.spec.services,
         prepare=order.spec.prepare,
         setup=order.spec.setup,
         checks=order.spec.check,
@@ -80,6 +83,7 @@ def unproven_verdict(site: Site, order: Order, reasons: tuple[Reason, ...]) -> V
         known_failures=order.spec.known_failure,
         junit=order.spec.junit,
         reruns=order.spec.reruns,
+        slot=order.slot,
         exempt_paths=exemptions((*order.policy.paths.footing, *order.policy.paths.protected)),
         policy=order.policy.digest,
         isolation=site.launcher.driver.isolation,
@@ -101,6 +105,7 @@ def result_of(verdict: Verdict, seal: Seal, bundle: Path) -> Result:
         enforcement=verdict.isolation.enforcement,
         enforcement_why=verdict.isolation.why,
         checks=verdict.results,
+        chosen=verdict.chosen.run if verdict.chosen else None,
         tokens=seal.tokens,
         denied=seal.denied,
     )
@@ -110,7 +115,7 @@ async def _sign(context: Context) -> Verdict:
     order, findings = context.order, context.findings
     outcome, reasons = judge(order.spec, findings)
     known: dict[str, object] = {"outcome": outcome, "results": tuple(findings.checks)}
-    known["examination"] = findings.examination
+    known["examination"], known["attempts"] = findings.examination, findings.attempts
     known["approvals"] = tuple(resolution.model_dump(mode="json") for resolution in context.switch.approvals)
     known["policy_version"] = context.switch.version
     known |= (await asyncio.to_thread(VisitorBook.read, context.site.home.bundle(order.run))).fields

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from taskcell.core.attempts import AttemptRecord
 from taskcell.core.checks import Examination
 from taskcell.core.reasons import Reason
-from taskcell.core.result import CommandResult, TokenUse
+from taskcell.core.result import CommandResult, Denial, TokenUse
 from taskcell.delivery.workbench import Change
 from taskcell_images import Images
 
@@ -22,6 +23,8 @@ class Findings:
     setbacks: tuple[Reason, ...] = ()  # why the agent was last sent back to work
     failures: list[Reason] = field(default_factory=list)  # what cut the run short
     shortages: list[Reason] = field(default_factory=list)  # memory or disk that a guest ran out of
+    attempts: tuple[AttemptRecord, ...] = ()
+    denied: tuple[Denial, ...] = ()  # in the attempt that a deciding run speaks for
     tokens: TokenUse = field(default_factory=TokenUse)
 
     @property

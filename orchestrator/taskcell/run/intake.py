@@ -45,7 +45,8 @@ async def admit(
         unused = "--draft and --target do nothing here, because this task opens no pull request."
         base = base.model_copy(update={"notices": (*base.notices, unused)})
     for variable in spec.model_keys:
-        _check_key(variable, credentials.get(variable), spec)
+        if spec.needs_key or variable in credentials:
+            _check_key(variable, credentials.get(variable), spec)
     for variable in policy.credentials:
         _check_secret(variable, credentials.get(variable))
     return base, policy
@@ -64,8 +65,8 @@ def _check_secret(variable: str, secret: SecretStr | None) -> None:
 def _check_key(variable: str, key: SecretStr | None, spec: TaskSpec) -> None:
     if key is None or not key.get_secret_value().strip():
         raise BadInput(
-            f"{variable} is not set, and {spec.model} needs it. Export it, choose another provider "
-            "with --model, or use --command, which needs no key."
+            f"{variable} is not set, and {spec.model} needs it. Export it, or choose another provider "
+            "with --model. A --command needs no key, unless it is given --model or --model-url."
         )
     if not re.fullmatch(r"[!-~]+", key.get_secret_value().strip()):
         raise BadInput(f"{variable} holds a space or a character that no key has. Copy the key again.")

@@ -41,6 +41,7 @@ class Order:
     claim_delivery: Callable[[], Awaitable[bool]]  # true for at most one run of a task
     # The submitter's proxy, CA and index settings. A proxy's URL may hold a login.
     environment: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)
+    slot: int | None = None  # which of the task's --attempts it is
     upload: Path | None = None  # where an uploaded repository lies while the run lasts
 
     @property

@@ -22,8 +22,11 @@ def recheck_task(verdict: Verdict, repository: str) -> TaskSpec:
         return TaskSpec(
             command="echo A recheck, with no agent.",
             report=True,
+            ignore_project_file=True,  # the commit is a stranger's, and the verdict says what to run
             repo=repository,
             ref=verdict.commit or verdict.base,
+            env=verdict.env,
+            services=verdict.services,
             prepare=verdict.prepare,
             setup=verdict.setup,
             check=verdict.checks,

@@ -4,7 +4,7 @@ import asyncio
 import signal
 import time
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -15,9 +15,11 @@ from taskcell.core.reasons import Reason, ReasonCode
 from taskcell.core.result import CommandResult
 from taskcell.core.text import HeadAndTail, one_line
 from taskcell.core.units import MIB, format_size
+from taskcell.core.variables import over_image
 from taskcell.delivery.workbench import Change
 from taskcell.gateway.egress import Gate
 from taskcell.run.context import Context
+from taskcell.run.services import serving
 from taskcell.run.witness import witnessing
 from taskcell.run.workspace import Workspace
 from taskcell.vm.channel import Service
@@ -140,10 +142,14 @@ async def open_session(
         workspace = Workspace(guest, context.workbench, context.order.policy.user)
         try:
             async with context.halt.scope():
-                environment = {**context.images.root.env, **await context.network.equip(guest)}
+                own = await context.network.equip(guest)
+                environment = {**over_image(context.images.root.env, context.order.spec.variables), **own}
                 if role != "prepare":
                     await workspace.receive(change, context.order.branch)
-            async with witnessing(guest, context.journal, request.id, context.witness_quota):
+            async with (
+                witnessing(guest, context.journal, request.id, context.witness_quota),
+                nullcontext() if role == "prepare" else serving(context, guest, request.id, environment),
+            ):
                 yield Session(launched, gate, workspace, environment, context, role, commit, stage)
         except RunFailure as failure:
             await _note_shortages(context, guest)

@@ -38,7 +38,13 @@ def add_submit(parser: Parser) -> None:
     task = parser.add_argument_group("the task")
     add = task.add_argument
     add("prompt", metavar="PROMPT", nargs="?", type=text, help="what the agent should do")
-    add("-f", "--file", metavar="TASK.yaml", type=Path, help="a file with these flags as keys; flags win")
+    add(
+        "-f",
+        "--file",
+        metavar="TASK.yaml",
+        type=Path,
+        help="these flags as keys, or a `tasks:` list; flags win",
+    )
     _repository(task)
     add("--ref", type=text, help="the branch, tag or commit to start from (default: HEAD)")
     _steps(task)
@@ -46,6 +52,7 @@ def add_submit(parser: Parser) -> None:
 
     add = _verdict(parser).add_argument
     add("--retries", metavar="N", type=int, help="further tries for dsh when checks fail (default: 2)")
+    add("--attempts", metavar="N", type=int, help="up to 8 agents at once; the smallest proven change wins")
 
     agent = parser.add_argument_group("the agent")
     add_model(agent, "PROVIDER is deepseek (the default), anthropic or openai")
@@ -99,6 +106,7 @@ def _repository(group: argparse._ArgumentGroup) -> None:
 
 def _steps(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
+    add("--ignore-project-file", help="read neither taskcell.yaml nor devcontainer.json", **_SWITCH)
     add("--image", metavar="REF", type=text, help="an OCI image, or the name of one of the project's")
     add("--env", metavar="NAME=VALUE", help="for every command in the VMs; never a secret", **_MANY)
     add("--service", metavar="NAME", dest="services", help="postgres or redis, in every VM", **_MANY)
@@ -123,6 +131,7 @@ def _bounds(parser: Parser, timeout: str = "30m") -> argparse._ArgumentGroup:
     add("--policy", metavar="FILE", type=text, help="network and tool rules, secrets, file mode and limits")
     add("--stored-policy", metavar="NAME", type=text, help="one of the project's, in place of --policy")
     add("--allow", metavar="HOST[:PORT]", help="or registry:pip; repeatable", **_MANY)
+    add("--allow-project-hosts", help="allow the hosts that taskcell.yaml asks for", **_SWITCH)
     add("--never-ask", help="refuse at once what the policy would ask about", **_SWITCH)
     add("--timeout", metavar=timeout, type=text, help=f"stop it after this long (default: {timeout})")
     return group

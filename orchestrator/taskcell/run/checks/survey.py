@@ -113,7 +113,9 @@ async def survey(bench: Workbench, spec: TaskSpec, footing: Footing) -> Survey:
         content = await bench.read(files[path].object, TEXT_LIMIT) if path in files else None
         return (content or b"").decode(errors="replace")
 
-    reaches = {command: await reach_of(command, read) for command in (*spec.check, spec.setup or "")}
+    serving = (each or "" for service in spec.services for each in (service.run, service.ready))
+    commands = (*spec.check, spec.setup or "", *serving)
+    reaches = {command: await reach_of(command, read) for command in commands}
     programs = {path for reach in reaches.values() for path in reach.programs}
     links = [path for path, entry in files.items() if entry.mode == SYMLINK]
     pending = [path for path in links if path in programs or footing.holds(path, link=True)][:_LINK_LIMIT]
