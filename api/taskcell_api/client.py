@@ -22,6 +22,7 @@ from taskcell_api.calls.hosts import Hosts
 from taskcell_api.calls.oversight import OversightCalls
 from taskcell_api.calls.projects import Policies, Projects, Secrets
 from taskcell_api.calls.runs import RunCalls
+from taskcell_api.calls.search import SearchCalls
 from taskcell_api.calls.server import ServerCalls
 from taskcell_api.calls.tasks import TaskCalls
 from taskcell_api.calls.tokens import TokenCalls
@@ -45,7 +46,15 @@ if TYPE_CHECKING:
 __all__ = ["AsyncClient", "Client", "ServerInfo", "State", "TaskView"]
 
 
-class _Client(TaskCalls[C], RunCalls[C], OversightCalls[C], UploadCalls[C], TokenCalls[C], ServerCalls[C]):
+class _Client(
+    TaskCalls[C],
+    RunCalls[C],
+    OversightCalls[C],
+    UploadCalls[C],
+    TokenCalls[C],
+    SearchCalls[C],
+    ServerCalls[C],
+):
     _carrier: type[C]
 
     def __init__(

@@ -16,6 +16,7 @@ from taskcell_api.server import (
     routes,
     runs,
     sandboxes,
+    search,
     submissions,
     tokens,
     uploads,
@@ -31,7 +32,7 @@ from taskcell_api.ssh import routes as ssh
 
 _GUARDED = (
     *(submissions, routes, runs, uploads, sandboxes, ssh, oversight, acceptances),
-    *(projects, tokens, hosts, webhooks, metrics),
+    *(projects, tokens, hosts, webhooks, search, metrics),
 )
 _OPEN_PATHS = frozenset({f"{PREFIX}/health", f"{PREFIX}/health/ready"})
 

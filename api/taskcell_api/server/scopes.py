@@ -28,6 +28,7 @@ _ROUTES: dict[tuple[Scope, ...], tuple[str, ...]] = {
         "GET /tasks/{task}/bundle",
         "GET /tasks/{task}/acceptance",
         "GET /tasks/{task}/policy",
+        "GET /search",
         "GET /sandboxes",
         "GET /sandboxes/{task}",
         "GET /key",

@@ -17,6 +17,7 @@ from taskcell.core.text import one_line
 from taskcell.fleet.database import OUTAGES, persist
 from taskcell.fleet.environment import unpacked
 from taskcell.fleet.redaction import hidden_from_logs
+from taskcell.fleet.search.index import index_ended
 from taskcell.fleet.sessions import Assignment, Duty
 from taskcell.fleet.station import Station
 from taskcell.fleet.views import State
@@ -91,6 +92,8 @@ class Attempt:
         if counts:
             logger.info("run %s ended: %s", self._id, result.outcome)
             await station.custody.release(self._id)
+            folder = station.site.home.bundle(self._id)
+            await asyncio.to_thread(index_ended, station.sessions.engine, self._id, folder)
         else:
             logger.warning("run %s is no longer this host's, so its result here does not count", self._id)
 

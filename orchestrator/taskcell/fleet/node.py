@@ -31,6 +31,7 @@ class Node:
     vault: Vault
     keys: Keyring
     trusted: TrustedKeys
+    bundles: Bundles
     tasks: Tasks
     submissions: Submissions
     sandboxes: Sandboxes
@@ -61,6 +62,7 @@ def assemble(
         vault=vault,
         keys=keys,
         trusted=trusted,
+        bundles=bundles,
         tasks=tasks,
         submissions=Submissions(home, engine, objects, vault, tasks),
         sandboxes=Sandboxes(records, control),

@@ -7,6 +7,7 @@ from taskcell_api.cli.grammar.hosts import add_hosts
 from taskcell_api.cli.grammar.oversight import add_oversight
 from taskcell_api.cli.grammar.projects import add_projects
 from taskcell_api.cli.grammar.sandboxes import add_sandboxes
+from taskcell_api.cli.grammar.search import add_search
 from taskcell_api.cli.grammar.shared import EXIT_CODES, RUN, Commands, add_json, add_model, sentence
 from taskcell_api.cli.grammar.tasks import add_review, add_submit
 from taskcell_api.cli.parser import Parser, Version, text
@@ -49,6 +50,7 @@ def taskcell() -> Parser:
     command("wait", "tasks:wait", "watch a task to its end, and exit as submit-task would", of_task=True)
     command("cancel", "tasks:cancel", "stop a task, and wait for its bundle", of_task=True)
 
+    add_search(command)
     add_sandboxes(command)
     add_dsh(command)
     add_review(command)
