@@ -10,8 +10,14 @@ from tests.support.records import execute, new_task
 
 
 def test_the_migrations_make_exactly_the_declared_tables(either_engine):
+    def is_declared(name, *_):
+        return not str(name).startswith(
+            "passage_words"
+        )  # each database has a full-text index of its own kind
+
     with either_engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), SQLModel.metadata) == []
+        context = MigrationContext.configure(connection, opts={"include_name": is_declared})
+        assert compare_metadata(context, SQLModel.metadata) == []
 
 
 def test_migrating_again_keeps_the_tasks(engine, records):
