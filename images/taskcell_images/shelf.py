@@ -53,7 +53,7 @@ class Shelf:
                     await asyncio.to_thread(_flush, draft)
                     os.utime(draft)
                     draft.rename(self.folder / key)
-                    await asyncio.to_thread(self._prune)
+                    await asyncio.to_thread(self.prune)
         return held
 
     def drop(self, held: Hold) -> None:
@@ -84,7 +84,7 @@ class Shelf:
             shutil.rmtree(claim, ignore_errors=True)
             held.release()
 
-    def _prune(self) -> None:
+    def prune(self) -> None:
         used = {}
         for path in self.folder.iterdir():
             with suppress(FileNotFoundError):
