@@ -64,11 +64,18 @@ class Submission:
 
 def read_submission(arguments: Namespace, inherited: Mapping[str, object] | None = None) -> Submission:
     """`inherited` has an earlier task's values, for the flags that were left out."""
-    keys = (field.alias or name for name, field in TaskFile.model_fields.items())
-    flags = {key: value for key in keys if (value := getattr(arguments, key, None)) is not None}
-    flags = {**(inherited or {}), **flags}
+    flags = {**(inherited or {}), **flags_of(arguments)}
     file: Path | None = arguments.file
     task = read_document(TaskFile, file, flags) if file else from_flags(TaskFile, flags)
+    return submission_of(task, file, flags)
+
+
+def flags_of(arguments: Namespace) -> dict[str, object]:
+    keys = (field.alias or name for name, field in TaskFile.model_fields.items())
+    return {key: value for key in keys if (value := getattr(arguments, key, None)) is not None}
+
+
+def submission_of(task: TaskFile, file: Path | None, flags: Mapping[str, object]) -> Submission:
     if task.detach and task.out:
         raise BadInput("--out needs the task's end, which --detach does not wait for; use `taskcell bundle`")
     if task.stored_policy and ("policy" in task.model_fields_set or task.allow or task.never_ask):

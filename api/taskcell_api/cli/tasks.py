@@ -119,7 +119,9 @@ def _facts(task: TaskView) -> Iterator[tuple[str, str]]:
     spec = task.spec
     yield "task", task.id
     yield "status", _status(task)
-    if task.run != run_id(task.id, 1):
+    if spec.attempts > 1:
+        yield "attempts", f"{spec.attempts}; `taskcell runs {task.id}` lists them"
+    elif task.run != run_id(task.id, 1):
         yield "run", f"{task.run}, since an earlier one's host was lost"
     yield "submitted", f"{task.created.astimezone():%Y-%m-%d %H:%M:%S %Z}"
     if task.finished:

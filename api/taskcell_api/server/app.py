@@ -8,6 +8,7 @@ from fastapi.responses import JSONResponse
 
 from taskcell_api.server import (
     acceptances,
+    batches,
     health,
     hosts,
     metrics,
@@ -31,7 +32,7 @@ from taskcell_api.server.traffic import watch_traffic
 from taskcell_api.ssh import routes as ssh
 
 _GUARDED = (
-    *(submissions, routes, runs, uploads, sandboxes, ssh, oversight, acceptances),
+    *(submissions, batches, routes, runs, uploads, sandboxes, ssh, oversight, acceptances),
     *(projects, tokens, hosts, webhooks, search, metrics),
 )
 _OPEN_PATHS = frozenset({f"{PREFIX}/health", f"{PREFIX}/health/ready"})

@@ -22,6 +22,7 @@ _ROUTES: dict[tuple[Scope, ...], tuple[str, ...]] = {
     ("read",): (
         "GET /tasks",
         "GET /tasks/{task}",
+        "GET /runs",
         "GET /tasks/{task}/runs",
         "GET /tasks/{task}/events",
         "GET /tasks/{task}/blobs/{digest}",
@@ -47,8 +48,10 @@ _ROUTES: dict[tuple[Scope, ...], tuple[str, ...]] = {
     ),
     ("submit",): (
         "POST /tasks",
+        "POST /batches",
         "POST /tasks/{task}/cancel",
         "POST /uploads",
+        "GET /uploads",
         "GET /uploads/{digest}",
         "POST /sandboxes/{task}/pause",
         "POST /sandboxes/{task}/resume",

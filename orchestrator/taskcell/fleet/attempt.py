@@ -8,8 +8,6 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from functools import partial
 
-from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_fixed
-
 from taskcell.core.errors import LogUnavailable, TaskcellError
 from taskcell.core.principal import Principal
 from taskcell.core.result import Result
@@ -19,6 +17,7 @@ from taskcell.fleet.environment import unpacked
 from taskcell.fleet.redaction import hidden_from_logs
 from taskcell.fleet.search.index import index_ended
 from taskcell.fleet.sessions import Assignment, Duty
+from taskcell.fleet.staging import stage
 from taskcell.fleet.station import Station
 from taskcell.fleet.views import State
 from taskcell.fleet.webhooks import announce_approvals
@@ -34,7 +33,6 @@ from taskcell.run.switch import Switch
 
 _STOPPED = "The worker stopped before this run had ended. Submit the task again."
 _LOST = "Host {} was lost before this run had ended. Unless the fleet has retried the task, submit it again."
-_STAGING = 300.0  # seconds for which a run waits for the bucket that has its repository
 _LOG_OPENING = 0.1  # seconds
 
 logger = logging.getLogger(__name__)
@@ -131,8 +129,7 @@ class Attempt:
                 # Read again, since the operator may have lowered the ceiling while the task was queued.
                 site = replace(await self._site(), config=load_config(self._station.site.home))
                 order = replace(order, policy=site.config.admit(order.policy, order.spec))
-                if not assignment.cancelled_by:
-                    order = await self._with_upload(order, stack)
+                order = await stage(self._station, order, stack, cancelled=bool(assignment.cancelled_by))
             except (TaskcellError, *OUTAGES) as error:
                 cause = one_line(str(error), 2000).rstrip(".")
                 return await self._seal(order, f"The run could not start: {cause}. Submit the task again.")
@@ -146,16 +143,6 @@ class Attempt:
                 why = f"The host failed with {type(error).__name__}. See the server's log, and submit again."
                 return await self._seal(order, why)
             return result or await self._seal(order, _STOPPED)
-
-    async def _with_upload(self, order: Order, stack: AsyncExitStack) -> Order:
-        async def stage() -> Order:
-            staged = self._station.uploads.staged(order.project, order.base.repository)
-            return replace(order, upload=await stack.enter_async_context(staged))
-
-        outage = retry_if_exception_type(OUTAGES)
-        return await AsyncRetrying(
-            retry=outage, wait=wait_fixed(1), stop=stop_after_delay(_STAGING), reraise=True
-        )(stage)
 
     async def _announce_approvals(self, project: str) -> None:
         while self.log is None:
@@ -239,4 +226,5 @@ class Attempt:
             base=task.base,
             credentials={},
             claim_delivery=self._claim_delivery,
+            slot=assignment.slot,
         )

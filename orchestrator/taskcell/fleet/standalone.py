@@ -16,6 +16,7 @@ from taskcell.fleet.node import Node, assemble
 from taskcell.fleet.objects import FolderObjects
 from taskcell.fleet.queue import Sender, consuming, migrate_queue
 from taskcell.fleet.scheduler import Scheduler
+from taskcell.fleet.sealed_runs import SealedRuns
 from taskcell.fleet.sessions import Sessions
 from taskcell.fleet.station import Station
 from taskcell.fleet.tasks import Tasks
@@ -76,6 +77,7 @@ async def standalone(home: Home, driver: Driver) -> AsyncIterator[Standalone]:
             vault,
             TrustedKeys(engine),
             Uploads(engine, objects, home),
+            SealedRuns(engine, objects, home),
         )
         worker = Worker(station, bundles, scheduler.ask)
         tasks = Tasks(home, engine, worker, bundles, scheduler.ask, max_sandboxes())

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from taskcell.fleet.custody import Custody
 from taskcell.fleet.leases import Leases
+from taskcell.fleet.sealed_runs import SealedRuns
 from taskcell.fleet.sessions import Sessions
 from taskcell.fleet.trust import TrustedKeys
 from taskcell.fleet.uploads import Uploads
@@ -19,4 +20,5 @@ class Station:
     vault: Vault
     trusted: TrustedKeys
     uploads: Uploads
+    sealed_runs: SealedRuns
     custody: Custody = field(default_factory=Custody)

@@ -1,13 +1,15 @@
 """Takes a task in: clears it, fills in stored secrets, pins its base, and hands it to `Tasks`."""
 
 import asyncio
+import hashlib
+import json
 from collections.abc import Mapping
 from pathlib import Path
 
 from pydantic import SecretStr
 from sqlalchemy import Engine
 
-from taskcell.core.errors import BadInput, Conflict
+from taskcell.core.errors import Conflict
 from taskcell.core.home import Home
 from taskcell.core.ids import new_id
 from taskcell.core.remote import Remote, is_upload, is_url
@@ -19,7 +21,6 @@ from taskcell.fleet.access.policies import StoredPolicies
 from taskcell.fleet.access.secrets import Secrets
 from taskcell.fleet.callers import Caller
 from taskcell.fleet.environment import environment_with, packed
-from taskcell.fleet.errors import QueueFull
 from taskcell.fleet.objects import Objects
 from taskcell.fleet.records import NewTask, Records
 from taskcell.fleet.tasks import Tasks
@@ -52,19 +53,39 @@ class Submissions:
         settings: Mapping[str, str] | None = None,
         priority: int = 0,
     ) -> TaskView:
-        """`policy` may be a stored one's name. Only the credentials that the task uses are kept.
+        new = await self.admit(caller, spec, policy, credentials, idempotency_key, settings, priority)
+        if isinstance(new, TaskView):
+            return new
+        view = await self._tasks.add(new)
+        if view.id != new.id:  # another node took the same key meanwhile
+            await asyncio.to_thread(self._require_same, view, caller, spec, new.request)
+        return view
 
+    async def admit(
+        self,
+        caller: Caller,
+        spec: TaskSpec,
+        policy: Policy | str,
+        credentials: Mapping[str, SecretStr],
+        idempotency_key: str | None = None,
+        settings: Mapping[str, str] | None = None,
+        priority: int = 0,
+    ) -> NewTask | TaskView:
+        """The task to record, or the earlier one that this repeats.
+
+        `policy` may be a stored one's name. Only the credentials that the task uses are kept.
         Without `settings`, the worker's own apply.
         """
-        task, config = new_id(), load_config(self._home)
+        task, config, request = new_id(), load_config(self._home), _digest(spec, policy)
         if spec.sandbox and spec.timeout == SANDBOX_SECONDS and (most := config.ceiling.limits.time):
             spec = spec.model_copy(update={"timeout": min(spec.timeout, most)})  # a default bends to it
-        own_policy = policy if isinstance(policy, Policy) else None
         if idempotency_key and (
             earlier := await asyncio.to_thread(self._records.find_submitted, caller.project, idempotency_key)
         ):
-            return await asyncio.to_thread(self._repeated, earlier, caller, spec, own_policy)
+            await asyncio.to_thread(self._require_same, earlier, caller, spec, request)
+            return earlier
 
+        own_policy = policy if isinstance(policy, Policy) else None
         await asyncio.to_thread(self._clearance.submission, caller, spec, own_policy, settings)
         if isinstance(policy, str):
             policy = (await asyncio.to_thread(self._policies.get, caller.project, policy)).policy
@@ -79,13 +100,19 @@ class Submissions:
                 base, policy = await admit(spec, policy, wanted, config, environment, scratch, upload)
 
         ciphertext = self._vault.encrypt(task, packed(wanted, settings))
-        new = NewTask(
-            task, caller.project, caller.principal, spec, policy, base, ciphertext, idempotency_key, priority
+        return NewTask(
+            task,
+            caller.project,
+            caller.principal,
+            spec,
+            policy,
+            base,
+            ciphertext,
+            idempotency_key,
+            priority,
+            loans=lent.to_guests,
+            request=request,
         )
-        view = await self._add(new, lent)
-        if view.id == task:
-            return view
-        return await asyncio.to_thread(self._repeated, view, caller, spec, own_policy)  # another node won
 
     async def _borrow(
         self, project: str, names: list[str], spec: TaskSpec, policy: Policy, *, vetted: bool
@@ -94,28 +121,19 @@ class Submissions:
             return Lent()
         return lend(stored, spec, policy, await _forge_of(spec), vetted=vetted)
 
-    async def _add(self, new: NewTask, lent: Lent) -> TaskView:
-        """After any other failure the task may have been recorded after all, so its loans stay."""
-        if not lent.to_guests:
-            return await self._tasks.add(new)
-        await asyncio.to_thread(self._secrets.lend, new.id, lent.to_guests)
-        try:
-            return await self._tasks.add(new)
-        except (QueueFull, BadInput):
-            await asyncio.to_thread(self._secrets.forget_loans, new.id)
-            raise
-
-    def _repeated(self, earlier: TaskView, caller: Caller, spec: TaskSpec, policy: Policy | None) -> TaskView:
-        same = (earlier.spec, earlier.principal) == (spec, caller.principal)
-        if not same or (policy and not _admitted_as(policy, self._records.policy(earlier.id))):
+    def _require_same(self, earlier: TaskView, caller: Caller, spec: TaskSpec, request: str | None) -> None:
+        stored = self._records.request(earlier.id)  # a task that has none was stored as it was submitted
+        if earlier.principal != caller.principal or (stored != request if stored else earlier.spec != spec):
             raise Conflict(f"that Idempotency-Key belongs to task {earlier.id}, which differs; use a new key")
-        return earlier
 
 
-def _admitted_as(policy: Policy, admitted: Policy) -> bool:
-    """Admission adds the ceiling's budgets where a policy sets none."""
-    limits = admitted.limits.model_copy(update=policy.limits.model_dump(exclude_none=True))
-    return policy.model_copy(update={"limits": limits}) == admitted
+def _digest(spec: TaskSpec, policy: Policy | str) -> str:
+    """Of the request as it came, since admission adds to both. Defaults are left out: releases add some."""
+    parts = [
+        part if isinstance(part, str) else part.model_dump(mode="json", exclude_defaults=True)
+        for part in (spec, policy)
+    ]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
 async def _forge_of(spec: TaskSpec) -> Remote | None:

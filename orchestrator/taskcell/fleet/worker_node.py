@@ -19,6 +19,7 @@ from taskcell.fleet.link.server import answering
 from taskcell.fleet.link.tls import listening_context
 from taskcell.fleet.membership import Member, engine_of
 from taskcell.fleet.queue import consuming
+from taskcell.fleet.sealed_runs import SealedRuns
 from taskcell.fleet.sessions import Sessions
 from taskcell.fleet.station import Station
 from taskcell.fleet.trust import TrustedKeys
@@ -66,6 +67,7 @@ class WorkerNode:
                 member.vault,
                 trusted,
                 Uploads(member.engine, member.objects, home),
+                SealedRuns(member.engine, member.objects, home),
                 BucketCustody(home, member.objects, sessions, trusted),
             )
             worker = Worker(station, Bundles(home))

@@ -9,9 +9,11 @@ from taskcell.core.events.lifecycle import CancelRequested
 from taskcell.core.principal import Principal
 from taskcell.core.reasons import Reason, ReasonCode
 from taskcell.core.result import Result
+from taskcell.delivery.mirror import Mirrors
 from taskcell.delivery.workbench import Workbench
 from taskcell.gateway.registries import discover, wanted
 from taskcell.proof import BundleWriter, Log
+from taskcell.run.attempts.deciding import decide, take_stock
 from taskcell.run.conclusion import conclude
 from taskcell.run.context import Context
 from taskcell.run.halt import Halt
@@ -67,7 +69,8 @@ class Run:
         async with AsyncExitStack() as undo:
             self.log = log = await Log.create(site.home.bundle(order.run), order.origin, site.signer)
             undo.push_async_callback(log.close)
-            workbench = Workbench(site.home.workbench(order.run), order.base.commit)
+            mirrors = Mirrors(site.home, order.project)
+            workbench = Workbench(site.home.workbench(order.run), order.base.commit, mirrors)
             undo.push_async_callback(asyncio.to_thread, workbench.remove)
             await log.append(order.started(site))
 
@@ -83,6 +86,7 @@ class Run:
 
     async def _attempt(self, context: Context) -> None:
         try:
+            take_stock(context)
             async with self._halt.scope():
                 await get_ready(context)
             context.switch.start_clock()
@@ -103,6 +107,9 @@ class Run:
         spec = self._order.spec
         if spec.sandbox:
             await keep_sandbox(context, self.door, spec.sandbox)
+        elif self._order.entrants:
+            self.door.shut()
+            await decide(context)
         elif spec.reprove:
             self.door.shut()
             await reprove(context)

@@ -15,6 +15,7 @@ from taskcell.delivery.repository import Repository, open_repository
 from taskcell.policy.document import Policy
 from taskcell.policy.operator import OperatorConfig
 from taskcell.proof import Signer
+from taskcell.run.attempts.entrant import Entrant
 from taskcell.vm.launcher import Launcher
 
 
@@ -42,6 +43,7 @@ class Order:
     # The submitter's proxy, CA and index settings. A proxy's URL may hold a login.
     environment: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)
     slot: int | None = None  # which of the task's --attempts it is
+    entrants: tuple[Entrant, ...] = ()  # the attempts that it decides among
     upload: Path | None = None  # where an uploaded repository lies while the run lasts
 
     @property

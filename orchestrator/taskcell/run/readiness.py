@@ -29,7 +29,7 @@ async def get_ready(context: Context) -> None:
         message = f"The base commit could not be read ({error}). Check that the repository still has it."
         raise RunFailure(ReasonCode.SETUP_FAILED, message) from None
     context.findings.images = await launcher.images(context.progress)
-    if not order.spec.reprove:
+    if not (order.spec.reprove or order.entrants):
         await launcher.prepare(context.size, warmup_for(order), context.progress)
     if order.spec.check or order.spec.preparation:
         await launcher.prepare(context.size, None, context.progress)
