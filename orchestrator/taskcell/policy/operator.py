@@ -15,7 +15,7 @@ from taskcell.core.value import Value
 from taskcell.policy.ceiling import Ceiling, require_within
 from taskcell.policy.document import Policy
 from taskcell.policy.names import Target
-from taskcell.policy.network import Few, Text
+from taskcell.policy.network import MAX_RULES, Entry, Few, Text
 from taskcell.policy.paths import normalise_path
 from taskcell.policy.registries import BUILT_IN, PREFIX, registry_name
 
@@ -124,6 +124,8 @@ class OperatorConfig(Value):
     anchor: Anchor | None = None
     ceiling: Ceiling = Ceiling()
     retention: Annotated[Duration, AfterValidator(_retention)] | None = None  # of bundles; None is for ever
+    # What a repository's own file is granted if it asks.
+    project_hosts: Annotated[tuple[Entry, ...], Field(max_length=MAX_RULES), OneOrMany] = ()
     registries: dict[Annotated[str, AfterValidator(_preset_name)], Preset] = Field(
         default_factory=dict, max_length=32
     )

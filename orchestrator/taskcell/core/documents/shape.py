@@ -48,11 +48,17 @@ class Shaper:
         if isinstance(node, Scalar):
             # A list of one may be written without its brackets.
             return _scalar(node, forms + self._within(forms, "items"), place)
+        if node.keyed and self._is_list_of_named(forms):
+            node = _by_name(node)
         if node.keyed:
             return self._mapping(node, forms, place)
         self.lines |= {(*place, index): item.line for index, item in enumerate(node.items)}
         item_forms = self._within(forms, "items")
         return [self._value(item, item_forms, (*place, index)) for index, item in enumerate(node.items)]
+
+    def _is_list_of_named(self, forms: list[Schema]) -> bool:
+        is_list = all(form.get("type") == "array" for form in forms)
+        return is_list and any("name" in item.get("required", ()) for item in self._within(forms, "items"))
 
     def _mapping(self, node: Collection, forms: list[Schema], place: Place) -> dict[str, object]:
         known: dict[str, list[Schema]] = {}
@@ -87,6 +93,21 @@ class Shaper:
         if nearest := difflib.get_close_matches(key[:60].lower(), names, n=1):
             return f"{problem}; did you mean {nearest[0]!r}?"
         return f"{problem}; the keys are {', '.join(names)}"
+
+
+def _by_name(node: Collection) -> Collection:
+    """A list of named things may be written as a mapping from each name, as Compose files write services."""
+    listed, seen = Collection(node.line, keyed=False), dict[str, int]()
+    for key, item in zip(node.items[::2], node.items[1::2], strict=True):
+        is_bare = isinstance(item, Scalar) and item.text in _NULLS
+        if not isinstance(key, Scalar) or not (is_bare or (isinstance(item, Collection) and item.keyed)):
+            raise Fault(key.line, "write a list, with '- ' before each item, or put settings under each name")
+        if key.text in seen:
+            raise Fault(key.line, f"{key.text[:60]!r} is already set on line {seen[key.text]}; set it once")
+        seen[key.text] = key.line
+        settings = item.items if isinstance(item, Collection) else []
+        listed.items.append(Collection(key.line, True, [Scalar(key.line, "name", False), key, *settings]))
+    return listed
 
 
 def _is_text(forms: list[Schema]) -> bool:

@@ -56,7 +56,7 @@ def _where(
     source = f"{path}, line {lines[place]}" if place else str(path)
     if details["type"] == "missing":
         place = (*place, location[-1])
-    return f"{source}: {name_of(place)}: "
+    return f"{source}: {name_of(place or location[:1])}: "
 
 
 def _what(details: ErrorDetails) -> str:
