@@ -43,6 +43,7 @@ class TaskSpec(Value):
     services: Services = ()
     prepare: ShellCommand | None = None
     setup: ShellCommand | None = None
+    cache: Literal["use", "refresh", "skip"] = "use"  # of what setup leaves
     check: Annotated[tuple[ShellCommand, ...], Field(max_length=32), OneOrMany] = ()
     may_change: Patterns = ()
     known_failure: Patterns = ()

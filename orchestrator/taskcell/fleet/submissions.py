@@ -15,6 +15,8 @@ from taskcell.core.ids import new_id
 from taskcell.core.remote import Remote, is_upload, is_url
 from taskcell.core.task import SANDBOX_SECONDS, TaskSpec
 from taskcell.delivery.local import LocalRepository
+from taskcell.delivery.mirror import Mirrors
+from taskcell.delivery.repository import open_repository
 from taskcell.fleet.access.clearance import Clearance, lacking
 from taskcell.fleet.access.lending import Lent, lend
 from taskcell.fleet.access.policies import StoredPolicies
@@ -30,6 +32,7 @@ from taskcell.fleet.views import TaskView
 from taskcell.policy.document import Policy
 from taskcell.policy.operator import load_config
 from taskcell.run.intake import admit
+from taskcell.run.project.merging import with_project
 
 
 class Submissions:
@@ -98,6 +101,12 @@ class Submissions:
         async with self._uploads.staged(caller.project, spec.repo) as upload:
             with lent.explaining():
                 base, policy = await admit(spec, policy, wanted, config, environment, scratch, upload)
+                repository = open_repository(base, wanted, environment, upload)
+                mirrors = Mirrors(self._home, caller.project)
+                spec, policy, base = await with_project(
+                    spec, policy, base, repository, mirrors, config, stored_policy=own_policy is None
+                )
+        await asyncio.to_thread(self._clearance.submission, caller, spec, own_policy, settings)  # as merged
 
         ciphertext = self._vault.encrypt(task, packed(wanted, settings))
         return NewTask(

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from taskcell.core.errors import LogUnavailable
@@ -10,6 +11,7 @@ from taskcell.core.events.lifecycle import Notice
 from taskcell.core.journal import Journal
 from taskcell.delivery.workbench import Workbench
 from taskcell.proof import BundleWriter
+from taskcell.run.caching.layers import Layers
 from taskcell.run.findings import Findings
 from taskcell.run.halt import Halt
 from taskcell.run.network import Network
@@ -37,6 +39,10 @@ class Context:
     passes: Passes = field(default_factory=Passes)
     vms_started: int = 0
     _notices: set[asyncio.Task[None]] = field(default_factory=set)
+
+    @cached_property
+    def layers(self) -> Layers:
+        return Layers(self.journal)
 
     @property
     def size(self) -> VmSize:

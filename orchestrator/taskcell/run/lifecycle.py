@@ -14,6 +14,7 @@ from taskcell.delivery.workbench import Workbench
 from taskcell.gateway.registries import discover, wanted
 from taskcell.proof import BundleWriter, Log
 from taskcell.run.attempts.deciding import decide, take_stock
+from taskcell.run.caching.obtaining import cached_setup
 from taskcell.run.conclusion import conclude
 from taskcell.run.context import Context
 from taskcell.run.halt import Halt
@@ -90,8 +91,8 @@ class Run:
             async with self._halt.scope():
                 await get_ready(context)
             context.switch.start_clock()
-            async with context.network.opened(), prepared(context):
-                await self._work(context)
+            async with context.network.opened(), prepared(context), cached_setup(context):
+                await context.layers.falling_back(lambda: self._work(context))
             self._halt.check()  # a budget that ran out during the last step counts too
         except LogUnavailable:
             raise

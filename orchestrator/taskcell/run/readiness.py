@@ -31,5 +31,5 @@ async def get_ready(context: Context) -> None:
     context.findings.images = await launcher.images(context.progress)
     if not (order.spec.reprove or order.entrants):
         await launcher.prepare(context.size, warmup_for(order), context.progress)
-    if order.spec.check or order.spec.preparation:
+    if order.spec.check or order.spec.setup or order.spec.preparation:
         await launcher.prepare(context.size, None, context.progress)

@@ -3,8 +3,8 @@
 import asyncio
 import signal
 import time
-from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -28,8 +28,14 @@ from taskcell.vm.launcher import Launched, LaunchRequest, Warmup
 
 OUTPUT_LIMIT = MIB  # kept of each command, half from each end
 
-Role = Literal["prepare", "work", "check"]
+Role = Literal["prepare", "cache", "work", "check"]
 Step = Literal["prepare", "setup", "agent", "check"]
+
+
+class CommandFailed(RunFailure):
+    def __init__(self, result: CommandResult, message: str) -> None:
+        super().__init__(ReasonCode.SETUP_FAILED, message)
+        self.result = result
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,8 @@ class Session:
     _role: Role
     _commit: str
     _stage: Stage
+    _for_setup: Mapping[str, str]
+    stop_watching: Callable[[], Awaitable[None]]  # the services and the guest, ahead of the session's end
 
     @property
     def guest(self) -> Guest:
@@ -50,13 +58,14 @@ class Session:
     async def run_setup(self) -> None:
         if command := self._context.order.spec.setup:
             await self.require("setup", command)
+        self._context.layers.set_up()
 
     async def require(self, role: Literal["prepare", "setup"], command: str) -> None:
         result = await self.shell(role, command)
         if not result.passed:
             problems = "".join(f" {problem}" for problem in self._context.network.registries.problems)
-            raise RunFailure(
-                ReasonCode.SETUP_FAILED,
+            raise CommandFailed(
+                result,
                 f"`{one_line(command, 80)}` ended with exit code {result.exit_code} in the {self._role} VM. "
                 f"Read its output in the log, then correct --{role}.{problems}",
             )
@@ -95,7 +104,7 @@ class Session:
         shell = Command(("/bin/sh", "-c", command), env=self.environment, user=user, timeout=seconds)
         if role == "prepare":
             return replace(shell, env={**self.environment, "DEBIAN_FRONTEND": "noninteractive"}, user="root")
-        return shell
+        return replace(shell, env={**self.environment, **self._for_setup}) if role == "setup" else shell
 
     async def _stream(self, shell: Command, output: HeadAndTail, stdout: HeadAndTail | None) -> Exit:
         async with await self.guest.exec(shell) as process:
@@ -119,6 +128,7 @@ async def open_session(
 ) -> AsyncIterator[Session]:
     """A fresh VM in the setup phase, with the change's commit or else the base. Leaving destroys it."""
     context.vms_started += 1
+    layer = await context.layers.choose(change)
     gate = context.network.egress.gate("setup")
     request = LaunchRequest(
         id=f"{context.order.run}-{context.vms_started}",
@@ -128,7 +138,7 @@ async def open_session(
         warmup=warmup,
         services={**gate.services, **(services or {})},
         progress=context.progress,
-        seed=context.seed,
+        seed=layer.disk if layer else context.seed,
     )
     async with AsyncExitStack() as stack:
         started = time.monotonic()
@@ -145,12 +155,18 @@ async def open_session(
                 own = await context.network.equip(guest)
                 environment = {**over_image(context.images.root.env, context.order.spec.variables), **own}
                 if role != "prepare":
-                    await workspace.receive(change, context.order.branch)
-            async with (
-                witnessing(guest, context.journal, request.id, context.witness_quota),
-                nullcontext() if role == "prepare" else serving(context, guest, request.id, environment),
-            ):
-                yield Session(launched, gate, workspace, environment, context, role, commit, stage)
+                    await workspace.receive(change, context.order.branch, layer.pack if layer else None)
+            async with AsyncExitStack() as watch:
+                witness = witnessing(guest, context.journal, request.id, context.witness_quota)
+                await watch.enter_async_context(witness)
+                if role != "prepare":
+                    await watch.enter_async_context(serving(context, guest, request.id, environment))
+                if not context.order.spec.setup:
+                    context.layers.set_up()
+                hints = layer.environment if layer else {}
+                yield Session(
+                    launched, gate, workspace, environment, context, role, commit, stage, hints, watch.aclose
+                )
         except RunFailure as failure:
             await _note_shortages(context, guest)
             raise await _root_cause(failure, launched) from None

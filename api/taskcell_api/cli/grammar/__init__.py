@@ -4,6 +4,7 @@ from taskcell_api.cli.grammar import nodes
 from taskcell_api.cli.grammar.dsh import add_dsh
 from taskcell_api.cli.grammar.evidence import add_evidence
 from taskcell_api.cli.grammar.hosts import add_hosts
+from taskcell_api.cli.grammar.init import add_init
 from taskcell_api.cli.grammar.oversight import add_oversight
 from taskcell_api.cli.grammar.projects import add_projects
 from taskcell_api.cli.grammar.sandboxes import add_sandboxes
@@ -37,6 +38,7 @@ def taskcell() -> Parser:
     demo.add_argument("--scripted", action="store_true", help="use the scripted model even if a key is set")
     add_model(demo, "the real model to use (default: one of the provider whose key is set)")
 
+    add_init(command)
     add_submit(command("submit", "submit:submit", "run a task; the same as submit-task"))
     listing = command("list", "tasks:list_tasks", "list tasks, newest first")
     listing.add_argument("--all", action="store_true", help="not only the newest (always so with --json)")

@@ -112,6 +112,7 @@ def _steps(group: argparse._ArgumentGroup) -> None:
     add("--service", metavar="NAME", dest="services", help="postgres or redis, in every VM", **_MANY)
     add("--prepare", metavar="CMD", type=text, help="installs system packages, as root; its result is cached")
     add("--setup", metavar="CMD", type=text, help="runs first, in every VM")
+    add("--cache", metavar="HOW", type=text, help="use (default), refresh or skip what earlier setups left")
     add("--check", metavar="CMD", help="must pass in a fresh VM; repeatable", **_MANY)
 
 

@@ -40,7 +40,7 @@ class Notice(Event):
 class PhaseStarted(Event):
     type = "phase.started"
     headline = True
-    phase: Literal["start", "prepare", "baseline", "setup", "agent", "check", "deliver"]
+    phase: Literal["start", "prepare", "cache", "baseline", "setup", "agent", "check", "deliver"]
 
     def describe(self) -> str:
         return self.phase
@@ -50,7 +50,7 @@ class VmStarted(Event):
     type = "vm.started"
     headline = True
     vm: str
-    role: Literal["work", "check", "prepare"]
+    role: Literal["work", "check", "cache", "prepare"]
     restored: bool
     seconds: float
 

@@ -11,7 +11,7 @@ from taskcell.run.checks.junit import BadReport, tally
 from taskcell.run.checks.reports import asking_pytest, watching
 from taskcell.run.checks.standing import Observed, Terms
 from taskcell.run.context import Context
-from taskcell.run.session import Session, open_session
+from taskcell.run.session import CommandFailed, Session, open_session
 
 
 @dataclass(frozen=True)
@@ -58,15 +58,21 @@ async def check_vm(
     context: Context, stage: Stage, change: Change | None, *, ask_pytest: bool
 ) -> AsyncIterator[CheckVm]:
     """After setup, in the check phase. With no change it holds the base."""
-    broke, setup = None, context.order.spec.setup
-    async with open_session(context, "check", change, stage=stage) as session:
-        if change is None:
-            await session.run_setup()
-        elif setup and not (result := await session.shell("setup", setup)).passed:
-            broke = SetupBroke(result)
-        if broke is None:
-            await session.gate.enter("check")
-            asking = asking_pytest(session.environment) if ask_pytest else {}
-            yield CheckVm(context, replace(session, environment={**session.environment, **asking}))
-    if broke:
-        raise broke
+    async with AsyncExitStack() as stack:
+
+        async def set_up() -> Session:
+            async with AsyncExitStack() as trial:
+                session = await trial.enter_async_context(open_session(context, "check", change, stage=stage))
+                await session.run_setup()
+                stack.push_async_exit(trial.pop_all())
+            return session
+
+        try:
+            session = await context.layers.falling_back(set_up)
+        except CommandFailed as failure:
+            if change is None:
+                raise
+            raise SetupBroke(failure.result) from None
+        await session.gate.enter("check")
+        asking = asking_pytest(session.environment) if ask_pytest else {}
+        yield CheckVm(context, replace(session, environment={**session.environment, **asking}))
