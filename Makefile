@@ -3,7 +3,7 @@ READY := .venv/ready
 WORKERS := 2
 
 PACKAGES := git ca-certificates python3 python3-venv qemu-system-x86 mmdebstrap debian-archive-keyring \
-	uidmap fakeroot erofs-utils e2fsprogs zstd util-linux bubblewrap
+	uidmap fakeroot erofs-utils e2fsprogs zstd util-linux bubblewrap skopeo umoci
 TEST_PACKAGES := curl rsync openssl openssh-client default-jre-headless chromium sudo systemd
 
 # The lanes that start guests need root, for namespaces, cgroups and the jailer.

@@ -12,9 +12,11 @@ from pydantic import AfterValidator, Discriminator, Field, SecretStr, Tag
 
 from taskcell.core.documents import from_flags, read_document
 from taskcell.core.errors import BadInput
+from taskcell.core.images import located_image
 from taskcell.core.remote import is_upload, is_url
 from taskcell.core.task import Line, OneOrMany, TaskSpec
 from taskcell.policy.document import Policy
+from taskcell.run.registry_logins import logins_for
 
 
 def _policy_form(value: object) -> str:
@@ -86,6 +88,8 @@ def submission_of(task: TaskFile, file: Path | None, flags: Mapping[str, object]
         return Path(os.path.realpath(folder / os.path.expanduser(os.fsdecode(path.encode()))))
 
     fields = task.model_dump(include=set(TaskSpec.model_fields))
+    if task.image:
+        fields["image"] = located_image(task.image, located("image", "."))
     if task.repo and _is_path(task.repo):
         fields["repo"] = path_as_text(located("repo", task.repo))
     policy = (
@@ -109,7 +113,7 @@ def submission_of(task: TaskFile, file: Path | None, flags: Mapping[str, object]
 
 def credentials_for(spec: TaskSpec, policy: Policy) -> dict[str, SecretStr]:
     """Only the variables that this task needs leave the caller's environment."""
-    return _from_environment((*spec.credentials, *policy.credentials))
+    return logins_for(spec.image) | _from_environment((*spec.credentials, *policy.credentials))
 
 
 def forge_credentials(spec: TaskSpec) -> dict[str, SecretStr]:

@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from taskcell.core.images import ImageName, PinnedImage
 from taskcell.core.language_servers import LanguageServers
 from taskcell.core.providers import DEFAULT_MODEL, Model
 from taskcell.core.remote import TOKEN_VARIABLES, ForgeKind, is_url, without_login
@@ -38,7 +39,7 @@ class TaskSpec(Value):
     ref: Line | None = None
     ignore_project_file: bool = False  # neither taskcell.yaml nor devcontainer.json is read
     allow_project_hosts: bool = False  # grants the hosts that they name, the image's registry included
-    image: Line | None = None
+    image: ImageName | None = None
     env: Variables = Field(default_factory=dict)  # over the image's own, in every phase
     services: Services = ()
     prepare: ShellCommand | None = None
@@ -183,4 +184,5 @@ class Base(Value):
     target: str | None = None  # the pull request's branch; None if the task opens none
     checkout: str | None = None  # the submitter's clone, when `repository` is its origin
     described: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # each project file's keys in use
+    image: PinnedImage | None = None  # None for the default image
     notices: tuple[str, ...] = ()  # what the submitter should know, such as uncommitted changes left out

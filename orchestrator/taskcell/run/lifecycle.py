@@ -18,6 +18,7 @@ from taskcell.run.caching.obtaining import cached_setup
 from taskcell.run.conclusion import conclude
 from taskcell.run.context import Context
 from taskcell.run.halt import Halt
+from taskcell.run.image import with_image
 from taskcell.run.network import Network
 from taskcell.run.order import Order, Site
 from taskcell.run.prepare import prepared
@@ -90,9 +91,10 @@ class Run:
             take_stock(context)
             async with self._halt.scope():
                 await get_ready(context)
-            context.switch.start_clock()
-            async with context.network.opened(), prepared(context), cached_setup(context):
-                await context.layers.falling_back(lambda: self._work(context))
+            async with with_image(context):
+                context.switch.start_clock()
+                async with context.network.opened(), prepared(context), cached_setup(context):
+                    await context.layers.falling_back(lambda: self._work(context))
             self._halt.check()  # a budget that ran out during the last step counts too
         except LogUnavailable:
             raise
