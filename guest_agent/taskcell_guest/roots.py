@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from taskcell_guest import linux
+from taskcell_guest import linux, seed
 from taskcell_guest.linux import mount
 from taskcell_guest.platform import Platform
 from taskcell_guest.spawn import ACCOUNTS
@@ -53,12 +53,15 @@ class Roots:
             raise OSError(errno.EALREADY, "the guest is active already")
         platform.mount_disks(_LOWER, SCRATCH)
         upper, work = SCRATCH / "upper", SCRATCH / "work"
-        upper.mkdir(exist_ok=True)  # the disk may be a copy of a frozen one
+        seed.retire_upper(SCRATCH)  # the disk may be a copy of a frozen one
+        upper.mkdir()
         work.mkdir(exist_ok=True)
-        layers = f"lowerdir={_LOWER},upperdir={upper},workdir={work},redirect_dir=on"
+        lowers = ":".join(map(str, (*seed.layers(SCRATCH), _LOWER)))
+        layers = f"lowerdir={lowers},upperdir={upper},workdir={work},redirect_dir=on"
         mount("overlay", _MERGED, "overlay", linux.MS_NOATIME, layers)
         for name, (owner, mode) in _WRITABLE.items():
             _move_to_scratch(name, owner, mode)
+        seed.restore_kept(SCRATCH)
         with self.inside_image():
             for name in _WRITABLE:
                 mount(SCRATCH / name, _MERGED / name, flags=linux.MS_BIND)
@@ -73,6 +76,7 @@ class Roots:
             raise OSError(errno.ENODEV, "the guest has no disk until it is active")
         for name in _WRITABLE:
             _empty(SCRATCH / name)  # once now, rather than at every start from this disk
+        mount("", _MERGED, flags=linux.MS_REMOUNT | linux.MS_RDONLY)  # lets go of files removed beneath it
         mount("", SCRATCH, flags=linux.MS_REMOUNT | linux.MS_RDONLY)
 
     @contextmanager
