@@ -1,9 +1,12 @@
 """The start of a sandbox that has no repository: one commit with nothing in it, the same everywhere."""
 
 import hashlib
+from collections.abc import Sequence
 
 from taskcell.core.task import Base
+from taskcell.delivery.mirror import Mirrors
 from taskcell.delivery.parcel import DeliveryFailed, Notify, Parcel
+from taskcell.delivery.reading import Contents
 from taskcell.delivery.workbench import Workbench
 from taskcell.proof import Delivery
 
@@ -19,10 +22,12 @@ class EmptyRepository:
     async def pin(self, ref: str | None) -> Base:
         return Base(repository="", commit=_NAME)
 
+    async def read(self, commit: str, paths: Sequence[str], mirrors: Mirrors) -> Contents:
+        return {}
+
     async def fetch(self, workbench: Workbench) -> None:
-        workbench.folder.mkdir(parents=True, mode=0o700, exist_ok=True)
+        await workbench.create()
         git = workbench.git
-        await git.run("init", "-q", "--bare", "--template=", "--object-format=sha1")
         await git.run("hash-object", "-w", "-t", "tree", "--stdin")
         await git.run("hash-object", "-w", "-t", "commit", "--stdin", stdin=_COMMIT)
         await git.run("update-ref", "refs/taskcell/base", _NAME)

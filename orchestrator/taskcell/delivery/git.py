@@ -7,6 +7,7 @@ import signal
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 
 from taskcell.core.errors import TaskcellError
 from taskcell.core.text import HeadAndTail, one_line
@@ -17,15 +18,23 @@ FILE_LIMIT = 16 * GIB
 OUTPUT_LIMIT = 64 * MIB
 TIME_LIMIT = 900
 
+# By default git maps whole packs, and keeps caches that grow with them.
+FRUGAL = {
+    "pack.threads": "2",
+    "pack.windowMemory": "64m",
+    "pack.deltaCacheSize": "32m",
+    "core.bigFileThreshold": "64m",
+    "core.deltaBaseCacheLimit": "32m",
+    "core.packedGitWindowSize": "16m",
+    "core.packedGitLimit": "64m",
+}
 _SETTINGS = {
+    **FRUGAL,
     "core.hooksPath": os.devnull,
     "core.fsmonitor": "false",
     "gc.auto": "0",
     "maintenance.auto": "false",
     "protocol.allow": "never",
-    "pack.threads": "2",
-    "pack.windowMemory": "64m",
-    "core.bigFileThreshold": "64m",
 }
 _ENVIRONMENT = {
     "LC_ALL": "C",
@@ -56,7 +65,7 @@ class Git:
     async def text(self, *args: str, stdin: bytes | Path = b"") -> str:
         return os.fsdecode(await self.run(*args, stdin=stdin)).removesuffix("\n")
 
-    async def run(self, *args: str, stdin: bytes | Path = b"", into: Path | None = None) -> bytes:
+    async def run(self, *args: str, stdin: bytes | Path = b"", into: Path | IO[bytes] | None = None) -> bytes:
         """Returns git's output, unless it goes `into` a file."""
         with contextlib.ExitStack() as files:
             pipe = asyncio.subprocess.PIPE
@@ -65,7 +74,7 @@ class Git:
                 *(*self.prefix, "git", "-C", str(self.folder), *args),
                 env=self._environment(),
                 stdin=files.enter_context(stdin.open("rb")) if isinstance(stdin, Path) else pipe,
-                stdout=files.enter_context(into.open("wb")) if into else pipe,
+                stdout=files.enter_context(into.open("wb")) if isinstance(into, Path) else into or pipe,
                 stderr=pipe,
                 start_new_session=True,
             )

@@ -10,10 +10,12 @@ from taskcell.core.errors import BadInput
 from taskcell.core.remote import Remote, is_url
 from taskcell.core.task import Base
 from taskcell.core.text import one_line
-from taskcell.delivery.git import Git, GitError
+from taskcell.delivery.git import FRUGAL, Git, GitError
+from taskcell.delivery.mirror import Mirrors
 from taskcell.delivery.ownership import as_owner
 from taskcell.delivery.parcel import Notify, Parcel
 from taskcell.delivery.published import Statement
+from taskcell.delivery.reading import Contents, read_files
 from taskcell.delivery.workbench import Workbench
 from taskcell.proof import Delivery
 
@@ -30,10 +32,18 @@ class LocalRepository:
         notices = (_left_out(dirty, commit),) if dirty else ()
         return Base(repository=root, commit=commit, branch=await self._branch(ref), notices=notices)
 
-    async def fetch(self, workbench: Workbench) -> None:
-        upload_pack = shlex.join([*self._git.prefix, "git", "upload-pack"])
+    async def read(self, commit: str, paths: Sequence[str], mirrors: Mirrors) -> Contents:
+        return await read_files(self._git, commit, paths)
+
+    async def fetch(self, workbench: Workbench, mirror: str | None = None) -> None:
+        # Git hands none of its own settings on to the other end.
+        frugal = [word for key, value in FRUGAL.items() for word in ("-c", f"{key}={value}")]
+        upload_pack = shlex.join([*self._git.prefix, "git", *frugal, "upload-pack"])
         await workbench.fetch(
-            str(self._git.folder), f"--upload-pack={upload_pack}", settings={"protocol.file.allow": "always"}
+            str(self._git.folder),
+            f"--upload-pack={upload_pack}",
+            settings={"protocol.file.allow": "always"},
+            mirror=mirror,
         )
 
     async def deliver(self, parcel: Parcel, workbench: Workbench, notify: Notify) -> Delivery:

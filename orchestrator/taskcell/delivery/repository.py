@@ -1,7 +1,7 @@
 """Where a task's work comes from and goes to: chosen and checked at submission, and opened later."""
 
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -17,7 +17,9 @@ from taskcell.delivery.forges import FORGES
 from taskcell.delivery.forges.api import ForgeError, patiently
 from taskcell.delivery.forges.detection import detect
 from taskcell.delivery.local import LocalRepository
+from taskcell.delivery.mirror import Mirrors
 from taskcell.delivery.parcel import Notify, Parcel
+from taskcell.delivery.reading import Contents
 from taskcell.delivery.remote import RemoteRepository
 from taskcell.delivery.uploaded import UploadedRepository
 from taskcell.delivery.workbench import Workbench
@@ -29,6 +31,9 @@ _PATIENCE = 10.0  # seconds; the submitter is waiting
 class Repository(Protocol):
     async def pin(self, ref: str | None) -> Base:
         """Raises `BadInput` if there is no such repository or commit."""
+
+    async def read(self, commit: str, paths: Sequence[str], mirrors: Mirrors) -> Contents:
+        """A few small files of a pinned commit, without its history. Raises `GitError`."""
 
     async def fetch(self, workbench: Workbench) -> None:
         """Brings the workbench's base and its history. Raises `GitError`."""

@@ -6,10 +6,13 @@ import re
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from taskcell.core.units import GIB, MIB, format_size
 from taskcell.delivery.git import Git, GitError
+from taskcell.delivery.history import History
+from taskcell.delivery.mirror import Mirrors
 
 PACK_LIMIT = 512 * MIB
 CONTENT_LIMIT = 2 * GIB  # of the changed files, unpacked
@@ -71,9 +74,10 @@ class Change:
 class Workbench:
     """Its methods raise `GitError`."""
 
-    def __init__(self, folder: Path, base: str) -> None:
+    def __init__(self, folder: Path, base: str, mirrors: Mirrors | None = None) -> None:
         self.folder = folder
         self.base = base
+        self.mirrors = mirrors
         self.git = Git(folder)
         self.base_packs: tuple[Path, ...] = ()
 
@@ -81,14 +85,47 @@ class Workbench:
     def object_format(self) -> str:
         return "sha256" if len(self.base) == 64 else "sha1"
 
-    async def fetch(self, source: str, *options: str, settings: Mapping[str, str]) -> None:
-        """Take the base, its history and the tags in that history, and nothing else of the repository."""
+    async def create(self) -> None:
         self.folder.mkdir(parents=True, mode=0o700, exist_ok=True)
         await self.git.run("init", "-q", "--bare", "--template=", f"--object-format={self.object_format}")
-        await dataclasses.replace(self.git, settings={**settings, "fetch.unpackLimit": "1"}).run(
-            "fetch", "-q", "--update-shallow", *options, "--", source, f"{self.base}:refs/taskcell/base"
-        )
+
+    async def fetch(
+        self,
+        source: str,
+        *options: str,
+        settings: Mapping[str, str],
+        hidden: tuple[str, ...] = (),
+        mirror: str | None = None,
+    ) -> None:
+        """Take the base, its history and the tags in that history, and nothing else of the repository.
+
+        `mirror` names the repository, if `source` is not the same from one task to the next.
+        """
+        await self.create()
+        git = dataclasses.replace(self.git, settings={**settings, "fetch.unpackLimit": "1"}, hidden=hidden)
+        wanted = f"{self.base}:refs/taskcell/base"
+        pull = partial(git.run, "fetch", "-q", "--update-shallow", *options, "--", source, wanted)
+        if self.mirrors:
+            await self.mirrors.fill(mirror or source, History(self.git, self.base), pull)
+        else:
+            await pull()
         self.base_packs = tuple(sorted(self.folder.glob("objects/pack/*.pack")))
+
+    async def pack_since(self, commit: str) -> Path | None:
+        """What one who has that commit's history lacks of the base's, with an index beside it.
+
+        Annotated tags are always in it. None unless the commit is the base or one of its ancestors.
+        """
+        try:
+            await self.git.run("merge-base", "--is-ancestor", "--end-of-options", commit, self.base)
+        except GitError:
+            return None
+        tags = await self.git.text("for-each-ref", "--format=%(objectname)", "refs/tags")
+        wanted = "".join(f"{name}\n" for name in (self.base, f"^{commit}", *tags.split())).encode()
+        name = await self.git.text(
+            "pack-objects", "-q", "--revs", "--delta-base-offset", "since", stdin=wanted
+        )
+        return self.folder / f"since-{name}.pack"
 
     async def tags(self) -> bytes:
         """In the form of a `packed-refs` file."""

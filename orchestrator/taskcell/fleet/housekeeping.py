@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from taskcell.delivery.trimming import trim
 from taskcell.fleet.attempt import Attempt
 from taskcell.fleet.database import persist
 from taskcell.fleet.station import Station
@@ -19,7 +20,10 @@ logger = logging.getLogger(__name__)
 
 
 async def tidy(station: Station, is_live: Callable[[str], bool]) -> None:
-    """Remove the bundles that the bucket has, and the anchor too if there is one. Hand in the others."""
+    """Remove the bundles that the bucket has, and the anchor too if there is one. Hand in the others.
+
+    No `gc` runs on a worker, so its mirrors are trimmed here too.
+    """
     home, unpublished = station.site.home, []
     for folder in await asyncio.to_thread(_bundles, station):
         if is_live(run := folder.name):
@@ -28,6 +32,7 @@ async def tidy(station: Station, is_live: Callable[[str], bool]) -> None:
             unpublished.append(run)
         elif folder.stat().st_mtime < time.time() - _KEPT and not awaits_anchor(home, run):
             await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+    await asyncio.to_thread(trim, home)
     for run in unpublished:
         try:
             await Attempt(station, run).hand_in_late()

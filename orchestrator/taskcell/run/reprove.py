@@ -11,6 +11,7 @@ from taskcell.core.reasons import ReasonCode
 from taskcell.core.task import Base, TaskSpec, Tip
 from taskcell.core.text import one_line
 from taskcell.delivery.git import GitError
+from taskcell.delivery.mirror import Mirrors
 from taskcell.delivery.repository import Repository
 from taskcell.delivery.workbench import Change, Workbench
 from taskcell.run.checks import examine
@@ -18,13 +19,15 @@ from taskcell.run.context import Context
 from taskcell.run.keeping import keep_change
 
 
-async def pin_branch(repository: Repository, spec: TaskSpec, scratch: Path) -> Base:
+async def pin_branch(
+    repository: Repository, spec: TaskSpec, scratch: Path, mirrors: Mirrors | None = None
+) -> Base:
     """The branch's tip, and its merge base with the target. Raises `BadInput` or `GitError`."""
     tip, target = await repository.pin(spec.ref), await repository.pin(spec.target)
     if tip.branch is None or target.branch is None:
         flag, name = ("--ref", spec.ref) if tip.branch is None else ("--target", spec.target)
         raise BadInput(f"{one_line(name or '')!r} is not a branch of the repository. Give {flag} a branch.")
-    bases = await _merge_bases(repository, tip.commit, target.commit, scratch)
+    bases = await _merge_bases(repository, tip.commit, target.commit, scratch, mirrors)
     if not bases:
         raise BadInput(
             f"{tip.branch} and {target.branch} have no commit in common. "
@@ -77,9 +80,11 @@ async def _take_tip(repository: Repository, workbench: Workbench, tip: Tip) -> C
         ) from None
 
 
-async def _merge_bases(repository: Repository, tip: str, target: str, scratch: Path) -> list[str]:
+async def _merge_bases(
+    repository: Repository, tip: str, target: str, scratch: Path, mirrors: Mirrors | None
+) -> list[str]:
     await asyncio.to_thread(scratch.mkdir, mode=0o700, parents=True, exist_ok=True)
-    workbench = Workbench(Path(tempfile.mkdtemp(dir=scratch)), target)
+    workbench = Workbench(Path(tempfile.mkdtemp(dir=scratch)), target, mirrors)
     try:
         await repository.fetch(workbench)
         both = await _fetch_beside(repository, workbench, tip)
@@ -91,7 +96,10 @@ async def _merge_bases(repository: Repository, tip: str, target: str, scratch: P
 
 
 async def _fetch_beside(repository: Repository, workbench: Workbench, commit: str) -> Workbench:
-    """Into a repository that borrows the workbench's objects, which so gains no tag of a later commit."""
+    """Into a repository that borrows the workbench's objects, which so gains no tag of a later commit.
+
+    It has no mirror, since the commit may be an agent's.
+    """
     beside = Workbench(workbench.folder / "beside", commit)
     await asyncio.to_thread(_lend, workbench.folder, beside.folder)
     await repository.fetch(beside)
