@@ -15,10 +15,11 @@ from taskcell.delivery.local import LocalRepository
 from taskcell.delivery.packing import packing
 from taskcell.delivery.uploaded import UploadedRepository
 from taskcell.delivery.workbench import Workbench
-from taskcell.fleet import uploads as module
+from taskcell.fleet import upload_store as module
 from taskcell.fleet.objects import FolderObjects, StoreUnavailable
 from taskcell.fleet.records import Records
-from taskcell.fleet.uploads import KEPT, Uploads
+from taskcell.fleet.upload_store import KEPT
+from taskcell.fleet.uploads import Uploads
 from tests.support.records import database, execute, new_task
 from tests.support.repos import BUGGY, commit, git, git_bytes, make_repo
 
@@ -28,12 +29,12 @@ class Store(Uploads):
         self.engine, self.objects, self.home = engine, FolderObjects(folder / "objects"), folder / "home"
         super().__init__(engine, self.objects, Home(self.home, folder))
 
-    async def take(self, content, project="default"):
+    async def take(self, content, project="default", after=None):
         async def chunks():
             for start in range(0, len(content), 100):
                 yield content[start : start + 100]
 
-        return await self.receive(project, chunks())
+        return await self.receive(project, chunks(), after)
 
     def age(self, seconds):
         execute(self.engine, f"UPDATE upload SET used = used - {seconds}")

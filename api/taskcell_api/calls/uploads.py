@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from taskcell.core.errors import NotFound
-from taskcell.core.upload import Upload
+from taskcell.core.upload import RecentUploads, Upload
 from taskcell_api.calls.binding import Calls, call
 from taskcell_api.connection import C
 from taskcell_api.messages import Request
@@ -14,9 +14,16 @@ class UploadCalls(Calls[C]):
     """`submit` uses these by itself."""
 
     @call
-    async def upload(self, file: Path) -> Upload:
-        request = Request("POST", "/uploads", file=file, headers={"Content-Type": "application/octet-stream"})
+    async def upload(self, file: Path, after: str | None = None) -> Upload:
+        """With `after`, the `repo` of an earlier upload, the bundle may leave out what that one holds."""
+        headers = {"Content-Type": "application/octet-stream"}
+        request = Request("POST", "/uploads", {"after": after}, file=file, headers=headers)
         return await self._connection.ask(Upload, request)
+
+    @call
+    async def recent_uploads(self) -> tuple[Upload, ...]:
+        """The newest first."""
+        return (await self._connection.ask(RecentUploads, Request("GET", "/uploads"))).uploads
 
     @call
     async def find_upload(self, repo: str) -> Upload | None:

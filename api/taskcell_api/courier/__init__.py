@@ -7,7 +7,7 @@ makes the branch from it. Clients import this only when they talk to a fleet.
 
 import asyncio
 import os
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from shlex import quote
@@ -48,10 +48,8 @@ class Courier:
 
     def submit(self, spec: TaskSpec, post: Callable[[TaskSpec], TaskView]) -> TaskView:
         """`post` submits a spec as it stands. A path that is no folder here is taken for the server's."""
-        repo = spec.repo
-        if repo is None or is_url(repo) or is_upload(repo):
+        if (repo := spec.repo) is None or (clone := _clone_of(spec)) is None:
             return post(spec)
-        clone = Path(as_native(repo.removeprefix("file://")))
         if not os.path.isdir(clone):
             try:
                 return post(spec)
@@ -59,9 +57,28 @@ class Courier:
                 raise
             except TaskcellError as error:
                 raise BadInput(f"There is no folder {repo} on this machine. On the server: {error}") from None
+        sent, receipt = self._prepared(spec, clone)
+        return self._noted(post(sent), receipt)
+
+    def submit_all(
+        self, specs: Sequence[TaskSpec], post: Callable[[Sequence[TaskSpec]], Sequence[TaskView]]
+    ) -> list[TaskView]:
+        """As `submit`, with one `post` for them all."""
+        prepared: list[tuple[TaskSpec, Receipt | None]] = []
+        for place, spec in enumerate(specs):
+            try:
+                clone = _clone_of(spec)
+                prepared.append(self._prepared(spec, clone) if clone and clone.is_dir() else (spec, None))
+            except BadInput as error:
+                raise BadInput(f"tasks[{place}]: {error}") from None
+        tasks = zip(post([sent for sent, _ in prepared]), prepared, strict=True)
+        return [self._noted(task, receipt) if receipt else task for task, (_, receipt) in tasks]
+
+    def _prepared(self, spec: TaskSpec, clone: Path) -> tuple[TaskSpec, Receipt]:
         Shelf.prepare(self._home)
-        sent, receipt = _run(outbound.prepare(self._fleet, spec, clone.absolute(), self._notify))
-        task = post(sent)
+        return _run(outbound.prepare(self._fleet, spec, clone.absolute(), self._notify))
+
+    def _noted(self, task: TaskView, receipt: Receipt) -> TaskView:
         with Shelf.locked(self._home, task) as shelf:
             receipt = shelf.receipt() or outbound.compared(receipt, task)  # a key may name an earlier task
             shelf.keep(receipt)
@@ -103,6 +120,13 @@ class Courier:
                 _as_sent(task, None),
             ) from None
         shelf.keep(receipt.model_copy(update={"landed": "acceptance" if accepted else "verdict"}))
+
+
+def _clone_of(spec: TaskSpec) -> Path | None:
+    repo = spec.repo
+    if repo is None or is_url(repo) or is_upload(repo):
+        return None
+    return Path(as_native(repo.removeprefix("file://")))
 
 
 def _as_sent(task: TaskView, receipt: Receipt | None) -> TaskView:

@@ -1,9 +1,10 @@
 """Turns a task on a local repository into one that a fleet can run."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from taskcell.core.errors import BadInput
+from taskcell.core.errors import BadInput, NotFound
 from taskcell.core.task import Base, TaskSpec
 from taskcell.core.units import MIB, format_size
 from taskcell.core.upload import require_small, upload_name
@@ -70,11 +71,18 @@ async def _upload(fleet: Fleet, clone: Path, starts: Sequence[Base], notify: Cal
     async with packing(clone, tips) as packed:
         if upload := fleet.find_upload(upload_name(packed.refs)):
             return upload.repo
-        bundle = await packed.write()
-        require_small(size := bundle.stat().st_size)
-        if size > _NOTICEABLE:
-            notify(
-                f"Uploading {format_size(size // MIB * MIB)} of history. "
-                "A shallow clone sends less, and a forge's URL sends nothing."
-            )
-        return fleet.upload(bundle).repo
+        recent = [upload for upload in fleet.recent_uploads() if upload.commits]
+        here = await packed.having([commit for upload in recent for commit in upload.commits])
+        if earlier := next((upload for upload in recent if upload.commits[0] in here), None):
+            # It may have gone meanwhile, or be of a shallower clone.
+            with suppress(BadInput, NotFound):
+                bundle = await packed.write([commit for commit in earlier.commits if commit in here])
+                return _send(fleet, bundle, earlier.repo, notify)
+        return _send(fleet, await packed.write(), None, notify)
+
+
+def _send(fleet: Fleet, bundle: Path, after: str | None, notify: Callable[[str], None]) -> str:
+    require_small(size := bundle.stat().st_size)
+    if size > _NOTICEABLE:
+        notify(f"Uploading {format_size(size // MIB * MIB)} of history. Later tasks send only what is new.")
+    return fleet.upload(bundle, after).repo

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import AsyncIterator
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Path, Request
+from fastapi import APIRouter, Depends, Path, Query, Request
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from taskcell.core.errors import BadInput
-from taskcell.core.upload import Upload, require_small
+from taskcell.core.upload import RecentUploads, Upload, require_small
 from taskcell.fleet.uploads import Uploads
 from taskcell_api.server.routes import Authenticated, Backed
 
@@ -30,10 +30,24 @@ Kept = Annotated[Uploads, Depends(_uploads)]
 
 
 @router.post("/uploads", status_code=201, openapi_extra={"requestBody": _BUNDLE})
-async def upload_repository(request: Request, caller: Authenticated, uploads: Kept) -> Upload:
-    """Keep a git bundle for the project's tasks, which name it as their `repo`. A repeat changes nothing."""
+async def upload_repository(
+    request: Request,
+    caller: Authenticated,
+    uploads: Kept,
+    after: Annotated[str | None, Query(pattern=r"^upload:[0-9a-f]{64}$")] = None,
+) -> Upload:
+    """Keep a git bundle for the project's tasks, which name it as their `repo`. A repeat changes nothing.
+
+    With `after`, the `repo` of an earlier upload, the bundle may leave out what that one holds.
+    """
     require_small(int(request.headers.get("content-length", 0)))
-    return await uploads.receive(caller.project, _body(request))
+    return await uploads.receive(caller.project, _body(request), after)
+
+
+@router.get("/uploads")
+def recent_uploads(caller: Authenticated, uploads: Kept) -> RecentUploads:
+    """The project's 100 newest uploads, among which a client finds one to build on."""
+    return RecentUploads(uploads=uploads.recent(caller.project))
 
 
 @router.get("/uploads/{digest}")

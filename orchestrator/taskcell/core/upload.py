@@ -3,6 +3,9 @@
 import hashlib
 import os
 from collections.abc import Mapping
+from typing import Annotated
+
+from pydantic import Field
 
 from taskcell.core.errors import BadInput
 from taskcell.core.units import GIB, format_size
@@ -13,7 +16,13 @@ UPLOAD_LIMIT = GIB
 
 class Upload(Value):
     repo: str  # `upload:DIGEST`, which a task gives as its repository
-    size: int  # bytes
+    size: int  # bytes, without those of an earlier upload that it builds on
+    # The tips of its branches, which a bundle that builds on it may leave out with all their history.
+    commits: tuple[Annotated[str, Field(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")], ...] = ()
+
+
+class RecentUploads(Value):
+    uploads: tuple[Upload, ...]  # the newest first
 
 
 class TooLarge(BadInput):

@@ -1,57 +1,62 @@
 """Repositories that clients have sent. Each belongs to one project, and only git ever reads one.
 
-A client sends one again whenever the server lacks it, so nothing is lost when an idle one is removed.
+A node keeps the packs of those that it has opened beside its mirrors, so it downloads each bundle once.
+Whether a project may use one is for the records alone to say.
 """
 
 import asyncio
-import time
-from collections.abc import AsyncIterable, AsyncIterator, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from datetime import UTC, datetime
+import json
+import logging
+import shutil
+from collections.abc import AsyncIterable, AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import IO
 
-from sqlalchemy import Engine, delete, func, or_, update
-from sqlalchemy.exc import IntegrityError
-from sqlmodel import Session, col, select
+from sqlalchemy import Engine
 
-from taskcell.core.errors import BadInput, NotFound, VmFailure
+from taskcell.core.errors import BadInput, VmFailure
 from taskcell.core.home import Home
 from taskcell.core.ids import new_id
 from taskcell.core.remote import is_upload
-from taskcell.core.units import GIB, format_size
-from taskcell.core.upload import TooLarge, Upload, require_small, upload_name
-from taskcell.delivery.git import GitError
-from taskcell.delivery.packing import open_bundle, require_whole
-from taskcell.fleet.objects import Objects, Stored, StoreUnavailable
-from taskcell.fleet.tables.runs import RunRow, TaskRow
+from taskcell.core.upload import Upload, require_small, upload_name
+from taskcell.delivery.git import Git, GitError
+from taskcell.delivery.history import link_packs, packs_in
+from taskcell.delivery.mirror import Mirrors
+from taskcell.delivery.packing import Packing, create, open_bundle, place, require_whole, tips_of
+from taskcell.delivery.trimming import mirrors_folder, trim
+from taskcell.fleet.objects import Objects
 from taskcell.fleet.tables.uploads import UploadRow
-from taskcell.fleet.views import State
+from taskcell.fleet.upload_store import CHAIN_LIMIT, UploadStore, no_room, writing
 from taskcell.vm import folders
+from taskcell_images.shelf import Shelf
 
-PROJECT_LIMIT = 20 * GIB
-KEPT = 86400.0  # seconds after its last use, or its last task's end
+_REFS = "refs.json"
 
-_KEPT_WHEN_FULL = 600.0  # seconds; enough for a client to submit the task that it uploaded for
-_PREFIX = "uploads/"
+logger = logging.getLogger(__name__)
 
 
-class Uploads:
+class Uploads(UploadStore):
     def __init__(self, engine: Engine, objects: Objects, home: Home) -> None:
-        self._engine = engine
-        self._objects = objects
+        super().__init__(engine, objects)
+        self._home = home
         self._staging = home.root / "staging"
 
-    async def receive(self, project: str, chunks: AsyncIterable[bytes]) -> Upload:
-        """`chunks` are a git bundle. Raises `BadInput` unless it holds the whole history of its refs."""
+    async def receive(self, project: str, chunks: AsyncIterable[bytes], after: str | None = None) -> Upload:
+        """`chunks` are a git bundle. Raises `BadInput` unless it holds the whole history of its refs.
+
+        It may leave out what the upload `after` holds.
+        """
+        chain = await asyncio.to_thread(self.chain, project, after) if after else []
         async with self._scratch() as scratch:
             bundle, folder, size = scratch / "upload.bundle", scratch / "repository", 0
-            with _writing(bundle) as file:
+            earlier = sum(row.size for row in chain)
+            with writing(bundle) as file:
                 async for chunk in chunks:
-                    require_small(size := size + len(chunk))
+                    require_small(earlier + (size := size + len(chunk)))
                     await asyncio.to_thread(file.write, chunk)
+            await self._open(chain, folder)
             try:
-                repo = upload_name(await open_bundle(bundle, folder))
+                refs = await open_bundle(bundle, folder)
                 await require_whole(folder)
             except GitError as error:
                 cause = str(error).replace(str(bundle), "the body")
@@ -59,11 +64,13 @@ class Uploads:
                     f"the upload is not a whole git bundle ({cause}); "
                     "make one with `git bundle create FILE BRANCH`"
                 ) from None
-            return await asyncio.to_thread(self._keep, project, Upload(repo=repo, size=size), bundle)
-
-    def find(self, project: str, repo: str) -> Upload:
-        """Blocks. Whoever asks is about to use it, so it counts as a use."""
-        return Upload(repo=repo, size=self._use(project, repo).size)
+            if rewritten := len(chain) == CHAIN_LIMIT:  # as a whole, which lets the chain go in time
+                bundle, after = await Packing(refs, Git(folder)).write(), None
+            upload = Upload(repo=upload_name(refs), size=bundle.stat().st_size, commits=tips_of(refs))
+            upload = await asyncio.to_thread(self.keep, project, upload, bundle, after)
+            if not rewritten:
+                await self._shelve(project, chain[0].repo if chain else upload.repo, folder, refs)
+            return upload
 
     @asynccontextmanager
     async def staged(self, project: str, repo: str | None) -> AsyncIterator[Path | None]:
@@ -72,27 +79,12 @@ class Uploads:
             yield None
             return
         async with self._scratch() as scratch:
-            bundle = scratch / "upload.bundle"
-            await asyncio.to_thread(self._download, project, repo, bundle)
-            await open_bundle(bundle, scratch / "repository")
-            bundle.unlink()
+            await self._open(await asyncio.to_thread(self.chain, project, repo), scratch / "repository")
             yield scratch / "repository"
 
     async def sweep(self) -> None:
         """Removes what killed processes left on this machine."""
         await folders.sweep(self._staging, lambda _: asyncio.sleep(0))
-
-    def collect(self, dry_run: bool) -> list[Stored]:
-        """Blocks. Removes the idle uploads, and any object whose node died before recording it."""
-        before = time.time() - KEPT
-        removed = [_stored(row) for row in self._idle(before) if dry_run or self._remove(row)]
-        old = [each for each in self._objects.list(_PREFIX) if each.modified.timestamp() < before]
-        with Session(self._engine) as db:
-            recorded = set(db.exec(select(UploadRow.key)))
-        strays = [each for each in old if each.key not in recorded]
-        for stray in () if dry_run else strays:
-            self._objects.delete(stray.key)
-        return removed + strays
 
     @asynccontextmanager
     async def _scratch(self) -> AsyncIterator[Path]:
@@ -101,94 +93,55 @@ class Uploads:
             try:
                 scratch = await stack.enter_async_context(folders.claim(self._staging, new_id()))
             except VmFailure as failure:
-                raise _no_room(failure.__cause__) from None
+                raise no_room(failure.__cause__) from None
             yield scratch
 
-    def _keep(self, project: str, upload: Upload, bundle: Path) -> Upload:
+    async def _open(self, chain: list[UploadRow], folder: Path) -> None:
+        """From the last of the chain that this node has opened before."""
+        done = len(chain)
+        while done and not await self._restore(chain[0].repo, chain[done - 1], folder):
+            done -= 1
+        bundle = folder.with_name("earlier.bundle")
+        for row in chain[done:]:
+            await asyncio.to_thread(self.download, row, bundle)
+            refs = await open_bundle(bundle, folder)
+            bundle.unlink()
+            if row is chain[-1]:
+                await self._shelve(row.project, chain[0].repo, folder, refs)
+
+    async def _restore(self, first: str, row: UploadRow, folder: Path) -> bool:
+        shelf, entry = self._shelf(row.project, first), None
         try:
-            return self.find(project, upload.repo)
-        except NotFound:
-            self._make_room(project, upload.size)
-        key = f"{_PREFIX}{new_id()}.bundle"
-        with bundle.open("rb") as file:
-            self._objects.put(key, file)
+            if entry := shelf.hold(row.repo):
+                refs = json.loads((entry.path / _REFS).read_bytes())
+                await create(folder, refs)
+                await asyncio.to_thread(link_packs, entry.path, folder / "objects/pack", packs_in(entry.path))
+                await place(folder, refs)
+        except (GitError, OSError, ValueError) as error:
+            logger.warning("what was kept of %s is of no use: %s", row.repo, error)
+            if entry:
+                shelf.drop(entry)
+            await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+            return False
+        finally:
+            if entry:
+                entry.release()
+        return entry is not None
+
+    async def _shelve(self, project: str, first: str, folder: Path, refs: Mapping[str, str]) -> None:
+        packs = folder / "objects/pack"
+
+        async def fill(draft: Path) -> None:
+            await asyncio.to_thread(link_packs, packs, draft, packs_in(packs))
+            (draft / _REFS).write_text(json.dumps(refs))
+
         try:
-            with Session(self._engine) as db, db.begin():
-                db.add(UploadRow(project=project, key=key, used=time.time(), **upload.model_dump()))
-        except IntegrityError:  # another request brought the same repository meanwhile
-            self._objects.delete(key)
-        return upload
+            mirrors_folder(self._home).mkdir(mode=0o700, exist_ok=True)
+            (await self._shelf(project, first).obtain(upload_name(refs), fill, lambda: None)).release()
+        except OSError as error:
+            logger.warning("an opened upload could not be kept: %s", error)
+        await asyncio.to_thread(trim, self._home)
 
-    def _make_room(self, project: str, size: int) -> None:
-        """Uploads that arrive together can each pass, so the limit holds to within their sizes."""
-        with Session(self._engine) as db:
-            held = db.exec(select(func.sum(UploadRow.size)).where(UploadRow.project == project)).one()
-        excess = int(held or 0) + size - PROJECT_LIMIT
-        for row in self._idle(time.time() - _KEPT_WHEN_FULL, project) if excess > 0 else ():
-            if excess > 0 and self._remove(row):
-                excess -= row.size
-        if excess > 0:
-            raise TooLarge(
-                f"the project's uploads in use would pass {format_size(PROJECT_LIMIT)}; "
-                "try again when some of its tasks have ended, or give --repo a URL on a forge"
-            )
-
-    def _use(self, project: str, repo: str) -> UploadRow:
-        named = (col(UploadRow.project) == project, col(UploadRow.repo) == repo)
-        with Session(self._engine, expire_on_commit=False) as db, db.begin():
-            db.exec(update(UploadRow).where(*named).values(used=time.time()))
-            if row := db.get(UploadRow, (project, repo)):
-                return row
-        raise NotFound(f"this project has no {repo}; submit the repository again, which uploads it")
-
-    def _download(self, project: str, repo: str, into: Path) -> None:
-        row = self._use(project, repo)
-        try:
-            with _writing(into) as file:
-                self._objects.get(row.key, file)
-        except NotFound:  # as after restoring an older database; with its row gone, a client sends it anew
-            self._remove(row)
-            raise NotFound(f"{repo} has been removed; submit the repository again") from None
-
-    def _idle(self, before: float, project: str | None = None) -> list[UploadRow]:
-        """Those that nothing has needed since that time, the longest idle first."""
-        unused = select(UploadRow).where(UploadRow.used < before).order_by(col(UploadRow.used))
-        needed = (
-            select(TaskRow.project, col(TaskRow.base)["repository"].as_string())
-            .join(RunRow, col(RunRow.id) == TaskRow.latest_run)
-            .where(or_(col(RunRow.state) != State.FINISHED, col(RunRow.finished) >= before))
-            .distinct()
-        )
-        if project is not None:
-            unused = unused.where(UploadRow.project == project)
-            needed = needed.where(TaskRow.project == project)
-        with Session(self._engine) as db:
-            rows = db.exec(unused).all()
-            in_use = {tuple(pair) for pair in db.exec(needed)}
-        return [row for row in rows if (row.project, row.repo) not in in_use]
-
-    def _remove(self, row: UploadRow) -> bool:
-        """Unless it has been used since the row was read."""
-        unchanged = (col(UploadRow.key) == row.key, col(UploadRow.used) == row.used)
-        with Session(self._engine) as db, db.begin():
-            gone = db.exec(delete(UploadRow).where(*unchanged)).rowcount == 1
-        if gone:
-            self._objects.delete(row.key)
-        return gone
-
-
-def _stored(row: UploadRow) -> Stored:
-    return Stored(row.key, row.size, datetime.fromtimestamp(row.used, UTC))
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[IO[bytes]]:
-    try:
-        with path.open("wb") as file:
-            yield file
-    except OSError as error:
-        raise _no_room(error) from None
-
-
-def _no_room(cause: BaseException | None) -> StoreUnavailable:
-    return StoreUnavailable(f"this node cannot hold the upload ({cause}); check its disk")
+    def _shelf(self, project: str, first: str) -> Shelf:
+        """A chain's own."""
+        return Mirrors(self._home, project).shelf(f"opened {first}")
