@@ -19,19 +19,23 @@ from taskcell.core.documents.wording import explain
 from taskcell.core.errors import BadInput
 from taskcell.core.value import Value
 
-__all__ = ["from_flags", "from_tree", "parse_document", "read_document", "within"]
+__all__ = ["from_flags", "from_tree", "parse_document", "read_bounded", "read_document", "within"]
 
 V = TypeVar("V", bound=Value)
 
 
 def read_document(kind: type[V], path: Path, flags: Mapping[str, object] | None = None) -> V:
     """Read a YAML or JSON file. Each of `flags` replaces the file's key of that name."""
+    return parse_document(kind, read_bounded(path), path, flags)
+
+
+def read_bounded(path: Path) -> bytes:
+    """One byte past the limit, so that `parse` refuses a larger file."""
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+            return file.read(MAX_BYTES + 1)
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}") from None
-    return parse_document(kind, content, path, flags)
 
 
 def parse_document(kind: type[V], content: bytes, path: Path, flags: Mapping[str, object] | None = None) -> V:
