@@ -12,6 +12,7 @@ from taskcell.core.home import Home
 _PACKAGES = {
     "gitea": ("gitea=1.25.5",),
     "minio": ("minio-server=2025.01.20.14.49.07",),
+    "node": ("nodejs=22.22.3",),
     "postgres": ("postgresql=18.6",),
     "tofu": ("opentofu=1.11.5", "terraform-provider-aws=6.46.0"),
 }
