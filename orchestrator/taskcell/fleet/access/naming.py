@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
+from taskcell.core.images import LocalImage, Reference, RegistryImage, is_under
 from taskcell.core.remote import Remote, is_upload, is_url
 from taskcell.core.task import TaskSpec
 from taskcell.fleet.access.views import ProjectView
@@ -25,6 +26,16 @@ def require_listed_task(project: ProjectView, spec: TaskSpec) -> None:
     url = Remote.parse(spec.repo).url
     if not any(f"{url}/".startswith(f"{prefix}/") for prefix in project.settings.repositories):
         raise _unlisted(project, f"the repository {url}", "repositories")
+
+
+def require_listed_image(project: ProjectView, image: Reference) -> None:
+    if isinstance(image, LocalImage):
+        raise Forbidden(
+            "only an admin names a path on the server; upload the image, as `submit-task` does with "
+            "TASKCELL_URL set, or take it from a registry"
+        )
+    if isinstance(image, RegistryImage) and not any(is_under(image, at) for at in project.settings.images):
+        raise _unlisted(project, f"the image {image}", "images")
 
 
 def require_listed_services(project: ProjectView, policy: Policy, kept: Collection[NetworkRule] = ()) -> None:

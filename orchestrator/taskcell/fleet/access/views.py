@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, ConfigDict, Field
 
 from taskcell.core.errors import BadInput
+from taskcell.core.images import image_prefix
 from taskcell.core.principal import Principal
 from taskcell.core.remote import Remote
 from taskcell.core.task import Line, OneOrMany, TaskSpec
@@ -58,6 +59,7 @@ class ProjectSettings(Value):
     repositories: Annotated[
         tuple[Annotated[Line, AfterValidator(_repository_prefix)], ...], _Many, OneOrMany
     ] = ()
+    images: Annotated[tuple[Annotated[Line, AfterValidator(image_prefix)], ...], _Many, OneOrMany] = ()
     model_urls: Annotated[tuple[Annotated[Line, AfterValidator(_model_url)], ...], _Many, OneOrMany] = ()
     services: Annotated[tuple[Service, ...], _Many, OneOrMany] = ()
 
