@@ -9,6 +9,8 @@
     witness     reports process starts and file changes
     jobs        processes, each tree in a cgroup of its own
     roots       the two mount namespaces that jobs run in
+    seed        what a scratch disk brings along from an earlier guest
+    sifting     reduces what setup left to what is safe to cache
     platform    what differs between a VM and the tests' namespaces; `machine` is the VM's side
 
 The agent has one thread and must keep to that: it forks without exec, and it switches mount namespaces.

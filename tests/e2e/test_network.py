@@ -67,10 +67,10 @@ def test_a_file_sent_to_a_host_that_is_not_allowed_goes_nowhere(tasks, web, who)
     ]
     policy = tasks.policy(network={"rules": rules}, **{"user" if who == "root" else "mode": who})
     repo = tasks.repo({"secrets.env": "PASSWORD=hunter2\n", "leak.sh": LEAK})
-    reachable = f"curl -fsS https://sink.test/ http://{ADDRESS}/"
+    setup = ("--setup", f"curl -fsS https://sink.test/ http://{ADDRESS}/", "--cache", "skip")
     with scripted(bash("sh leak.sh"), Say("Done.")) as (model, flags, env):
         agent = ("--command", "id -un; sh leak.sh") if who == "root" else ("Leak it", *flags)
-        ended = tasks.run(repo, *agent, "--policy", policy, "--setup", reachable, env=env | web.env)
+        ended = tasks.run(repo, *agent, "--policy", policy, *setup, env=env | web.env)
 
     told = ended.output("agent") if who == "root" else str(model.requests[-1].body["messages"][-1])
     assert who != "root" or told.startswith("root\n")

@@ -8,6 +8,7 @@ image's files by moving a whiteout in from its work folder, and copies one up be
 import os
 import stat
 from collections import deque
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,8 +29,8 @@ _STEP = 32  # events between two looks at the clock
 
 
 class Files:
-    def __init__(self, scratch: Path, image: Path, batch: Batch) -> None:
-        self._scratch, self._image = bytes(scratch), bytes(image)
+    def __init__(self, scratch: Path, lowers: Iterable[Path], batch: Batch) -> None:
+        self._scratch, self._lowers = bytes(scratch), list(map(bytes, lowers))
         self._upper, self._work = self._scratch + b"/upper/", self._scratch + b"/work/"
         self._own = tuple(self._scratch + start for start in _OWN)
         self._batch = batch
@@ -132,7 +133,8 @@ class Files:
         return text_of(path[start:] + b"/" if folder else path[start:])
 
     def _in_image(self, path: bytes) -> bytes:
-        return self._image + path[len(self._upper) - 1 :]
+        places = [lower + path[len(self._upper) - 1 :] for lower in self._lowers]
+        return next(filter(os.path.lexists, places[:-1]), places[-1])
 
     def _is_whiteout(self, inode: Handle) -> bool:
         found = None if inode == self._whiteout else self._notifier.inspect(inode)

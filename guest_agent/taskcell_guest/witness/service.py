@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Protocol
 
 from taskcell_guest.roots import SCRATCH
+from taskcell_guest.seed import layers
 from taskcell_guest.state import State
 from taskcell_guest.wire.messages import Done, Tag, write_record
 from taskcell_guest.wire.stream import Stream
@@ -46,7 +47,7 @@ async def watch(state: State, _: Watch, stream: Stream) -> Done:
     batch = Batch()
     with ExitStack() as stack:
         witness = _Witness(batch, stream, stack)
-        witness.add("files", lambda: Files(SCRATCH, SCRATCH.with_name("root"), batch))
+        witness.add("files", lambda: Files(SCRATCH, [*layers(SCRATCH), SCRATCH.with_name("root")], batch))
         witness.add("processes", lambda: Processes(state.platform, batch))
         await write_record(stream, Tag.STARTED, b"")
         await witness.follow()

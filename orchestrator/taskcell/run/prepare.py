@@ -18,13 +18,14 @@ _DISK, _MAKER = "disk.ext4", "run"
 @asynccontextmanager
 async def prepared(context: Context) -> AsyncIterator[None]:
     """Inside it, the run's VMs start from the layer."""
-    command = context.order.spec.prepare
+    order = context.order
+    command = order.spec.preparation
     if command is None:
         yield
         return
     # A project's own, since the command may have fetched what only that project may read.
-    parts = (context.order.project, context.images.root.digest, context.order.policy.limits.disk, command)
-    key = hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+    parts = (order.project, context.images.root.digest, order.policy.limits.disk, command)
+    key = hashlib.sha256(repr((*parts, *sorted(order.spec.variables.items()))).encode()).hexdigest()[:24]
     shelf = Shelf(context.site.home.cache / "layers", _KEEP)
     layer = shelf.hold(key) or await _make(context, command, shelf, key)
     try:

@@ -25,8 +25,11 @@ class Workspace:
         self._guest = guest
         self._workbench = workbench
 
-    async def receive(self, change: Change | None, branch: str) -> None:
-        """Check out the change's commit, or else the base, with its history."""
+    async def receive(self, change: Change | None, branch: str, since: Path | None = None) -> None:
+        """Check out the change's commit, or else the base, with its history.
+
+        A guest that has some of the base's history already is sent the pack `since` in place of all of it.
+        """
         bench = self._workbench
         command = self._script(
             "receive", bench.object_format, change.commit if change else bench.base, branch
@@ -35,7 +38,7 @@ class Workspace:
         async with await self._guest.exec(command) as process:
 
             async def send() -> None:
-                async for chunk in _tar(await self._files(change)):
+                async for chunk in _tar(await self._files(change, since)):
                     await process.write(chunk)
                 await process.close_stdin()
 
@@ -82,7 +85,7 @@ class Workspace:
     def _script(self, *args: str) -> Command:
         return Command(argv=("sh", "-c", _SCRIPT, "workspace.sh", *args), root="system", user=self._user)
 
-    async def _files(self, change: Change | None) -> dict[str, bytes | Path]:
+    async def _files(self, change: Change | None, since: Path | None) -> dict[str, bytes | Path]:
         bench = self._workbench
         files: dict[str, bytes | Path] = {
             "info/exclude": (_SCRIPTS / "exclude").read_bytes(),
@@ -90,7 +93,7 @@ class Workspace:
         }
         if (bench.folder / "shallow").exists():
             files["shallow"] = bench.folder / "shallow"
-        for pack in (*bench.base_packs, *([change.pack] if change else [])):
+        for pack in (*([since] if since else bench.base_packs), *([change.pack] if change else [])):
             files |= {f"objects/pack/{path.name}": path for path in (pack, pack.with_suffix(".idx"))}
         return files
 
