@@ -18,6 +18,7 @@ from taskcell.core.home import Home
 from taskcell.core.units import parse_duration
 from taskcell_api.address import address_of
 from taskcell_api.calls.binding import call
+from taskcell_api.calls.follow_ups import FollowUpCalls
 from taskcell_api.calls.hosts import Hosts
 from taskcell_api.calls.oversight import OversightCalls
 from taskcell_api.calls.projects import Policies, Projects, Secrets
@@ -52,6 +53,7 @@ class _Client(
     OversightCalls[C],
     UploadCalls[C],
     TokenCalls[C],
+    FollowUpCalls[C],
     SearchCalls[C],
     ServerCalls[C],
 ):

@@ -127,6 +127,8 @@ def _facts(task: TaskView) -> Iterator[tuple[str, str]]:
     if task.finished:
         yield "took", format_duration((task.finished - task.created).total_seconds())
     yield "base", starting_point(task)
+    if lineage := task.base.lineage:
+        yield "parent", f"it {lineage.parent.describe()}"
     yield from (("warning", notice) for notice in task.base.notices)
     if spec.prompt:
         yield "prompt", spec.prompt.strip()

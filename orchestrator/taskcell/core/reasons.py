@@ -16,6 +16,7 @@ class ReasonCode(StrEnum):
     EMPTY_REPORT = "empty_report"
     BAD_CITATION = "bad_citation"
     LOG_DIVERGENCE = "log_divergence"
+    REPLAY_DIVERGED = "replay_diverged"
     SETUP_FAILED = "setup_failed"
     TIMEOUT = "timeout"
     BUDGET_EXCEEDED = "budget_exceeded"

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from taskcell.core.images import ImageName, PinnedImage
 from taskcell.core.language_servers import LanguageServers
+from taskcell.core.lineage import Lineage, Parent
 from taskcell.core.providers import DEFAULT_MODEL, Model
 from taskcell.core.remote import TOKEN_VARIABLES, ForgeKind, is_url, without_login
 from taskcell.core.services import Services, installation
@@ -65,6 +66,7 @@ class TaskSpec(Value):
     author: Line = "taskcell <taskcell@localhost>"
     timeout: Annotated[Duration, Field(gt=0, le=7 * 86400)] = 1800.0
     sandbox: SandboxOptions | None = None  # no agent: the work is its visitors'
+    parent: Parent | None = None  # the ended task that it resumes, forks or replays
 
     @model_validator(mode="before")
     @classmethod
@@ -118,8 +120,22 @@ class TaskSpec(Value):
             raise ValueError("the task says nothing to do; give a prompt, or --command")
         return self
 
+    @model_validator(mode="after")
+    def _can_follow(self) -> Self:
+        if self.parent and (self.sandbox or self.reprove or self.attempts > 1):
+            raise ValueError("a task with a parent has one agent; leave out sandbox, reprove and attempts")
+        if self.is_replay and (self.check or not (self.report and self.ignore_project_file)):
+            raise ValueError("a replay proves no change; set report and ignore_project_file, and no check")
+        return self
+
+    @property
+    def is_replay(self) -> bool:
+        return self.parent is not None and self.parent.kind == "replay"
+
     @property
     def needs_key(self) -> bool:
+        if self.is_replay:
+            return False
         if self.command:
             return self.model != DEFAULT_MODEL or self.model_url is not None
         return self.sandbox.model if self.sandbox else not self.reprove
@@ -127,7 +143,7 @@ class TaskSpec(Value):
     @property
     def model_keys(self) -> tuple[str, ...]:
         """A command that has a prompt may be an agent, so it gets the model if there is a key."""
-        wanted = self.needs_key or (self.command and self.prompt)
+        wanted = self.needs_key or (self.command and self.prompt and not self.is_replay)
         return (Model.parse(self.model).provider.key_variable,) if wanted else ()
 
     @property
@@ -185,4 +201,11 @@ class Base(Value):
     checkout: str | None = None  # the submitter's clone, when `repository` is its origin
     described: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # each project file's keys in use
     image: PinnedImage | None = None  # None for the default image
+    lineage: Lineage | None = None
     notices: tuple[str, ...] = ()  # what the submitter should know, such as uncommitted changes left out
+
+    def branch_for(self, task: str) -> str:
+        """Named for the task, not the run, so that a retry cannot deliver a second one."""
+        if self.tip:
+            return self.tip.branch
+        return (self.lineage and self.lineage.branch) or f"taskcell/{task}"

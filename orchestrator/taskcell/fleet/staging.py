@@ -36,4 +36,9 @@ async def _staged(station: Station, order: Order, cancelled: bool) -> AsyncItera
         if not cancelled:
             upload = await keep(station.uploads.staged(order.project, order.base.repository))
             order = replace(order, upload=upload)
+            if lineage := order.base.lineage:
+                parent = station.sealed_runs.staged(
+                    order.project, lineage.parent.run, lineage.parent.seal_sha256
+                )
+                order = replace(order, parent=await keep(parent))
         yield order

@@ -23,8 +23,10 @@ from taskcell.fleet.access.policies import StoredPolicies
 from taskcell.fleet.access.secrets import Secrets
 from taskcell.fleet.callers import Caller
 from taskcell.fleet.environment import environment_with, packed
+from taskcell.fleet.follow_ups import FollowUps
 from taskcell.fleet.objects import Objects
 from taskcell.fleet.records import NewTask, Records
+from taskcell.fleet.sealed_runs import SealedRuns
 from taskcell.fleet.tasks import Tasks
 from taskcell.fleet.uploads import Uploads
 from taskcell.fleet.vault import Vault
@@ -44,6 +46,7 @@ class Submissions:
         self._clearance = Clearance(engine, vault)
         self._policies = StoredPolicies(engine)
         self._secrets = Secrets(engine, vault)
+        self._follow_ups = FollowUps(engine, SealedRuns(engine, objects, home))
         self._uploads = Uploads(engine, objects, home)
 
     async def submit(
@@ -102,6 +105,7 @@ class Submissions:
             with lent.explaining():
                 base, policy = await admit(spec, policy, wanted, config, environment, scratch, upload)
                 repository = open_repository(base, wanted, environment, upload)
+                base = await self._follow_ups.pin(caller, spec, base, repository)
                 mirrors = Mirrors(self._home, caller.project)
                 spec, policy, base = await with_project(
                     spec, policy, base, repository, mirrors, config, stored_policy=own_policy is None

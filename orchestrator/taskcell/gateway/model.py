@@ -83,11 +83,13 @@ class ModelRoute:
         journal: Journal,
         allowance: Allowance,
         environment: Mapping[str, str] = os.environ,
+        recording: httpx.AsyncBaseTransport | None = None,  # answers in the provider's place
     ) -> None:
         self.tokens = TokenUse()
         self.failure: Reason | None = None  # set if the last call gave the guest no whole reply
         self._model = model
         self._allowance = allowance
+        self._recording = recording
         self._environment = environment  # for its proxy and CA settings
         self._base_url = (base_url or model.provider.base_url).rstrip("/")
         self._key = SecretStr(key.get_secret_value().strip())
@@ -99,6 +101,9 @@ class ModelRoute:
         self._failed: dict[bytes, _Call] = {}  # by the digest of the request's body
 
     async def __aenter__(self) -> Self:
+        if self._recording:
+            self._client = httpx.AsyncClient(transport=self._recording, trust_env=False)
+            return self
         if not re.fullmatch(r"[!-~]+", self._key.get_secret_value()):
             variable = self._model.provider.key_variable
             message = f"{variable} is empty, or holds a character that no key has. Set it again."

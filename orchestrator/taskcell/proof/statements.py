@@ -9,6 +9,7 @@ from pydantic_core import to_json
 
 from taskcell.core.attempts import AttemptRecord
 from taskcell.core.checks import Examination
+from taskcell.core.lineage import Ancestor
 from taskcell.core.reasons import Reason
 from taskcell.core.result import CommandResult, Denial, Isolation, Outcome, TokenUse
 from taskcell.core.services import Service
@@ -71,6 +72,7 @@ class Verdict(Value):
     policy_version: int = 1  # the log has each later one
     isolation: Isolation
     approvals: tuple[dict[str, JsonValue], ...] = ()
+    parent: Ancestor | None = None  # the bundle that it resumes, forks or replays
     visitors: tuple[Visitor, ...] = ()  # who entered the work VM, in the order that they first did
     model_unseen: bool = False  # a dsh outside used the VM, and no model call came through the gateway
 

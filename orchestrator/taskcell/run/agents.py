@@ -1,5 +1,6 @@
 """The two kinds of agent: the dsh loop, and a plain shell command."""
 
+import secrets
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Protocol
@@ -14,6 +15,8 @@ from taskcell.gateway.model import ModelRoute
 from taskcell.run.command_agent import CommandAgent
 from taskcell.run.context import Context
 from taskcell.run.dsh import DshAgent, DshWarmup
+from taskcell.run.dsh.sessions import History
+from taskcell.run.lineage.recording import Recording
 from taskcell.run.order import Order
 from taskcell.run.session import Session
 from taskcell.vm.channel import Service
@@ -36,21 +39,29 @@ def warmup_for(order: Order) -> Warmup | None:
 
 
 @asynccontextmanager
-async def open_agent(context: Context) -> AsyncIterator[Agent]:
+async def open_agent(
+    context: Context, history: History | None = None, recording: Recording | None = None
+) -> AsyncIterator[Agent]:
     spec = context.order.spec
-    if spec.command and not (spec.needs_key or context.order.credentials.keys() & spec.model_keys):
+    has_key = spec.needs_key or context.order.credentials.keys() & spec.model_keys
+    if spec.command and not (has_key or (recording and recording.calls)):
         yield CommandAgent(context, spec.command, None)
         return
-    async with open_route(context) as route:
-        yield CommandAgent(context, spec.command, route) if spec.command else _DshLoop(context, route)
+    async with open_route(context, recording) as route:
+        yield (
+            CommandAgent(context, spec.command, route) if spec.command else _DshLoop(context, route, history)
+        )
 
 
 @asynccontextmanager
-async def open_route(context: Context) -> AsyncIterator[ModelRoute]:
+async def open_route(context: Context, recording: Recording | None = None) -> AsyncIterator[ModelRoute]:
     spec = context.order.spec
     model = Model.parse(spec.model)
-    key = SecretStr(context.order.credentials[model.provider.key_variable].get_secret_value().strip())
-    route = ModelRoute(model, spec.model_url, key, context.journal, context.switch, context.order.environment)
+    if recording:  # the key is only something that no message holds, since the route redacts it
+        url, key = recording.url, SecretStr(secrets.token_hex())
+    else:
+        url, key = spec.model_url, context.order.credentials[model.provider.key_variable]
+    route = ModelRoute(model, url, key, context.journal, context.switch, context.order.environment, recording)
     try:
         async with route:
             yield route
@@ -59,10 +70,10 @@ async def open_route(context: Context) -> AsyncIterator[ModelRoute]:
 
 
 class _DshLoop:
-    def __init__(self, context: Context, route: ModelRoute) -> None:
+    def __init__(self, context: Context, route: ModelRoute, history: History | None) -> None:
         self._context = context
         self._route = route
-        self._dsh = DshAgent(context.journal, context.switch)
+        self._dsh = DshAgent(context.journal, context.switch, history)
         self.services: Mapping[str, Service] = {"model": route.serve, "bridge": self._dsh.serve_bridge}
 
     async def start(self, session: Session) -> None:

@@ -16,6 +16,7 @@ from taskcell.proof.visitors import VisitorBook
 from taskcell.run.context import Context
 from taskcell.run.delivering import BODY, deliver_verdict
 from taskcell.run.order import Order, Site
+from taskcell.run.prompts import whole_task
 from taskcell.run.pull_request import describe_change
 from taskcell.run.scrutiny import scrutinise
 from taskcell.run.verdict import judge
@@ -43,7 +44,7 @@ async def add_body(
     """From the verdict as it was signed, since the body quotes its checkpoint."""
     signed = read_predicate(site.home.bundle(order.run) / VERDICT, VerdictPredicate)
     assert signed, "the verdict is signed first"
-    text = describe_change(order.spec, signed, account, tokens, denied)
+    text = describe_change(whole_task(order.spec, order.base.lineage), signed, account, tokens, denied)
     await bundle.add(BODY, text.encode(errors="replace"))
 
 
@@ -71,6 +72,7 @@ def unproven_verdict(site: Site, order: Order, reasons: tuple[Reason, ...]) -> V
         project=order.project,
         repository=order.base.repository,
         base=order.base.commit,
+        parent=order.base.lineage.parent if order.base.lineage else None,
         outcome=Outcome.NEEDS_REVIEW,
         reasons=reasons,
         image_reference=order.spec.image,

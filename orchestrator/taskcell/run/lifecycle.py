@@ -19,6 +19,7 @@ from taskcell.run.conclusion import conclude
 from taskcell.run.context import Context
 from taskcell.run.halt import Halt
 from taskcell.run.image import with_image
+from taskcell.run.lineage.replay import replay
 from taskcell.run.network import Network
 from taskcell.run.order import Order, Site
 from taskcell.run.prepare import prepared
@@ -113,6 +114,9 @@ class Run:
         elif self._order.entrants:
             self.door.shut()
             await decide(context)
+        elif spec.is_replay:
+            self.door.shut()
+            await replay(context)
         elif spec.reprove:
             self.door.shut()
             await reprove(context)

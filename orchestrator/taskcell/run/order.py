@@ -16,6 +16,7 @@ from taskcell.policy.document import Policy
 from taskcell.policy.operator import OperatorConfig
 from taskcell.proof import Signer
 from taskcell.run.attempts.entrant import Entrant
+from taskcell.run.sealed import SealedRun
 from taskcell.vm.launcher import Launcher
 
 
@@ -44,6 +45,7 @@ class Order:
     environment: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)
     slot: int | None = None  # which of the task's --attempts it is
     entrants: tuple[Entrant, ...] = ()  # the attempts that it decides among
+    parent: SealedRun | None = None  # the run that it resumes, forks or replays
     upload: Path | None = None  # where an uploaded repository lies while the run lasts
 
     @property
@@ -52,8 +54,7 @@ class Order:
 
     @property
     def branch(self) -> str:
-        """Named for the task, not the run, so that a retry cannot deliver a second one."""
-        return self.base.tip.branch if self.base.tip else f"taskcell/{self.task}"
+        return self.base.branch_for(self.task)
 
     @property
     def origin(self) -> str:

@@ -3,6 +3,7 @@
 from taskcell_api.cli.grammar import nodes
 from taskcell_api.cli.grammar.dsh import add_dsh
 from taskcell_api.cli.grammar.evidence import add_evidence
+from taskcell_api.cli.grammar.follow_ups import add_follow_ups
 from taskcell_api.cli.grammar.hosts import add_hosts
 from taskcell_api.cli.grammar.init import add_init
 from taskcell_api.cli.grammar.oversight import add_oversight
@@ -52,6 +53,7 @@ def taskcell() -> Parser:
     command("wait", "tasks:wait", "watch a task to its end, and exit as submit-task would", of_task=True)
     command("cancel", "tasks:cancel", "stop a task, and wait for its bundle", of_task=True)
 
+    add_follow_ups(command)
     add_search(command)
     add_sandboxes(command)
     add_dsh(command)
