@@ -15,7 +15,6 @@ _PLACES = (*_REQUIREMENTS, "requirements/{}.txt", "{}/requirements.txt")
 _TESTS = ("test_*.py", "*_test.py", "test*/**/*.py", "*/test_*.py", "*/tests/*.py", "src/*/tests/*.py")
 _POETRY = ("tool", "poetry")
 _LOCKED = "/tmp/requirements.txt"
-_TOOLS = "/tmp/tools"  # so that a tool's own dependencies are not the project's
 
 
 def python(folder: Folder) -> Stack | None:
@@ -54,8 +53,9 @@ def _with_uv(project: Table) -> list[str]:
     options = [*(("--extra", extra) if extra else ()), *(("--group", group) if group else ())]
     export = shlex.join(("uv", "export", "-q", "--frozen", "--all-packages", "--no-hashes", *options))
     return [
-        f"pip install --upgrade --target {_TOOLS} uv",
-        f"{_TOOLS}/bin/{export} -o {_LOCKED}",
+        "python3 -m venv ~/.uv",
+        "~/.uv/bin/pip install uv",
+        f"~/.uv/bin/{export} -o {_LOCKED}",
         f"pip install -r {_LOCKED} pytest",
     ]
 
@@ -65,9 +65,9 @@ def _with_poetry(project: Table) -> list[str]:
     extra = f" --extras {name}" if (name := _for_tests(extras)) else ""
     itself = "" if project.get(*_POETRY, "package-mode") is False else " -e ."
     return [
-        f"python3 -m venv {_TOOLS}",
-        f"{_TOOLS}/bin/pip install poetry poetry-plugin-export",
-        f"{_TOOLS}/bin/poetry export --all-groups --without-hashes{extra} -o {_LOCKED}",
+        "python3 -m venv ~/.poetry",  # so that its dependencies are not the project's
+        "~/.poetry/bin/pip install poetry poetry-plugin-export",
+        f"~/.poetry/bin/poetry export --all-groups --without-hashes{extra} -o {_LOCKED}",
         f"pip install -r {_LOCKED}{itself} pytest",
     ]
 

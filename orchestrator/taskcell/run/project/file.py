@@ -47,8 +47,8 @@ def _not_extending(variables: dict[str, str]) -> dict[str, str]:
 
 def _in_repository(path: str) -> str:
     path = posixpath.normpath(path)
-    if path.startswith(("/", "../")) or not re.search(r"(^|/)\.?devcontainer\.json$", path):
-        raise ValueError("write false, or a path in the repository like .devcontainer/ci/devcontainer.json")
+    if not re.fullmatch(r"\.devcontainer(/.+)?\.json", path):  # those are protected paths
+        raise ValueError("write false, or a path like .devcontainer/ci/devcontainer.json")
     return path
 
 
