@@ -24,6 +24,7 @@ class Workspace:
         self._user = user
         self._guest = guest
         self._workbench = workbench
+        self._received = workbench.base
 
     async def receive(self, change: Change | None, branch: str, since: Path | None = None) -> None:
         """Check out the change's commit, or else the base, with its history.
@@ -31,6 +32,7 @@ class Workspace:
         A guest that has some of the base's history already is sent the pack `since` in place of all of it.
         """
         bench = self._workbench
+        self._received = change.commit if change else bench.base
         command = self._script(
             "receive", bench.object_format, change.commit if change else bench.base, branch
         )
@@ -66,7 +68,7 @@ class Workspace:
         """Write the guest's pack. Returns the tree that the guest names, unchecked, and git's warnings."""
         head, complaints, size = b"", HeadAndTail(2 * KIB), 0
         head_size = len(self._workbench.base) + 1
-        async with await self._guest.exec(self._script("take", self._workbench.base)) as process:
+        async with await self._guest.exec(self._script("take", self._received)) as process:
             await process.close_stdin()
             with pack.open("wb") as file:
                 async for name, chunk in process.output():
