@@ -13,6 +13,7 @@ from taskcell.fleet.leases import Leases
 from taskcell.fleet.objects import FolderObjects
 from taskcell.fleet.records import Records
 from taskcell.fleet.redaction import RedactingFormatter
+from taskcell.fleet.sealed_runs import SealedRuns
 from taskcell.fleet.sessions import Sessions
 from taskcell.fleet.station import Station
 from taskcell.fleet.trust import TrustedKeys
@@ -52,7 +53,15 @@ def station(tmp_path, engine):
     uploads = Uploads(engine, FolderObjects(tmp_path / "objects"), home)
     with Leases(engine, HOST, term=3, alone=True) as leases:
         vault = Vault.load_or_create(home.keys)
-        yield Station(site, Sessions(engine, HOST.id), leases, vault, TrustedKeys(engine), uploads)
+        yield Station(
+            site,
+            Sessions(engine, HOST.id),
+            leases,
+            vault,
+            TrustedKeys(engine),
+            uploads,
+            SealedRuns(engine, FolderObjects(tmp_path / "objects"), home),
+        )
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from taskcell.core.units import MIB, format_size
 
 MAX_BODY = 4 * MIB
 
-_STREAMED = "/v1/uploads"  # goes to the disk as it comes, under a limit of its own
+_STREAMED = ("/v1/uploads", "/v1/image-uploads")  # these go to the disk as they come, under their own limits
 
 
 class BodyLimit:
@@ -26,7 +26,7 @@ class BodyLimit:
             _check(received)
             return message
 
-        limited = scope["type"] == "http" and scope["path"] != _STREAMED
+        limited = scope["type"] == "http" and scope["path"] not in _STREAMED
         await self._app(scope, receive_within_limit if limited else receive, send)
 
 

@@ -6,7 +6,7 @@ import os
 import socket
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any, TypeVar
 from zlib import crc32
@@ -17,7 +17,13 @@ from alembic.util import CommandError
 from sqlalchemy import URL, Connection, Engine, ExceptionContext, create_engine, event, make_url, text
 from sqlalchemy.exc import ArgumentError, DatabaseError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
-from tenacity import AsyncRetrying, before_sleep_log, retry_if_exception_type, wait_exponential
+from tenacity import (
+    AsyncRetrying,
+    before_sleep_log,
+    retry_if_exception_type,
+    stop_after_delay,
+    wait_exponential,
+)
 
 from taskcell.core.errors import BadInput, TaskcellError
 from taskcell.core.text import one_line
@@ -27,6 +33,7 @@ _T = TypeVar("_T")
 
 OUTAGES = (OperationalError, PoolTimeout, Unavailable)
 
+_PATIENCE = 300.0  # seconds for which a run waits for the database or the bucket
 _POOL = 4  # connections that a node keeps open; it opens as many again under load
 _LONGEST_PATH = 504  # bytes: SQLite's limit of 512, less its longest suffix
 _PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON")
@@ -116,6 +123,21 @@ async def persist(call: Callable[[], _T]) -> _T:
         before_sleep=before_sleep_log(logger, logging.WARNING),
     )
     return await retrying(asyncio.to_thread, call)
+
+
+async def patiently(step: Callable[[], Awaitable[_T]]) -> _T:
+    """Through a short outage, for a run that cannot go on without it."""
+
+    async def once() -> _T:
+        return await step()
+
+    retrying = AsyncRetrying(
+        retry=retry_if_exception_type(OUTAGES),
+        wait=wait_exponential(multiplier=0.1, max=1),
+        stop=stop_after_delay(_PATIENCE),
+        reraise=True,
+    )
+    return await retrying(once)
 
 
 def migrate(engine: Engine) -> None:

@@ -47,7 +47,7 @@ def test_a_snippet_is_one_line_around_the_match():
         "lorem " * 100 + "\x1b]0;IndexError in\npages.py " + "ipsum " * 100, "index pages.py"
     )
     assert marks == ["IndexError", "pages.py"]
-    assert line.startswith("…lorem") and line.endswith("…")
+    assert (line[:6], line[-1]) == ("…lorem", "…")
     assert "\\x1b]0;IndexError in pages.py" in line
 
 
