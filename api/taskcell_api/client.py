@@ -20,6 +20,7 @@ from taskcell_api.address import address_of
 from taskcell_api.calls.binding import call
 from taskcell_api.calls.follow_ups import FollowUpCalls
 from taskcell_api.calls.hosts import Hosts
+from taskcell_api.calls.images import Images
 from taskcell_api.calls.oversight import OversightCalls
 from taskcell_api.calls.projects import Policies, Projects, Secrets
 from taskcell_api.calls.runs import RunCalls
@@ -121,6 +122,10 @@ class _Client(
     @property
     def hosts(self) -> Hosts[C]:
         return Hosts(self._connection)
+
+    @property
+    def images(self) -> Images[C]:
+        return Images(self._connection)
 
     @property
     def projects(self) -> Projects[C]:

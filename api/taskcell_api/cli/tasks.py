@@ -134,6 +134,10 @@ def _facts(task: TaskView) -> Iterator[tuple[str, str]]:
         yield "prompt", spec.prompt.strip()
     if tip := task.base.tip:
         yield "reproves", f"{tip.commit[:12]} ({tip.branch})"
+    elif spec.build:
+        yield "builds", spec.build.name
+        yield from [("packages", " ".join(spec.build.packages))] if spec.build.packages else []
+        yield from (("command", command.strip()) for command in spec.build.commands)
     elif spec.sandbox:
         yield "sandbox", f"ends after {format_duration(spec.sandbox.idle_timeout)} with no visitor"
     else:

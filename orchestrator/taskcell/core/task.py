@@ -9,6 +9,7 @@ from taskcell.core.images import ImageName, PinnedImage
 from taskcell.core.language_servers import LanguageServers
 from taskcell.core.lineage import Lineage, Parent
 from taskcell.core.providers import DEFAULT_MODEL, Model
+from taskcell.core.recipes import Build
 from taskcell.core.remote import TOKEN_VARIABLES, ForgeKind, is_url, without_login
 from taskcell.core.services import Services, installation
 from taskcell.core.shell import ShellCommand, Variables, usable
@@ -36,7 +37,7 @@ class SandboxOptions(Value):
 
 class TaskSpec(Value):
     prompt: Prompt | None = None
-    repo: Annotated[Line, AfterValidator(without_login)] | None  # only a sandbox may have none
+    repo: Annotated[Line, AfterValidator(without_login)] | None  # a sandbox or a build has none
     ref: Line | None = None
     ignore_project_file: bool = False  # neither taskcell.yaml nor devcontainer.json is read
     allow_project_hosts: bool = False  # grants the hosts that they name, the image's registry included
@@ -66,11 +67,14 @@ class TaskSpec(Value):
     author: Line = "taskcell <taskcell@localhost>"
     timeout: Annotated[Duration, Field(gt=0, le=7 * 86400)] = 1800.0
     sandbox: SandboxOptions | None = None  # no agent: the work is its visitors'
+    build: Build | None = None  # no agent: it makes an image, and reports that image's digest
     parent: Parent | None = None  # the ended task that it resumes, forks or replays
 
     @model_validator(mode="before")
     @classmethod
-    def _sandbox_defaults(cls, fields: object) -> object:
+    def _defaults(cls, fields: object) -> object:
+        if isinstance(fields, dict) and fields.get("build") is not None:
+            return {"repo": None, "report": True, **fields}
         if isinstance(fields, dict) and fields.get("sandbox") is not None:
             return {"repo": None, "timeout": SANDBOX_SECONDS, **fields}
         return fields
@@ -104,7 +108,11 @@ class TaskSpec(Value):
     def _has_work(self) -> Self:
         if self.attempts > 1 and (self.sandbox or self.report or self.reprove):
             raise ValueError("--attempts chooses among agents' changes, so leave it out of such a task")
-        if self.sandbox:
+        if self.build:
+            given = self.model_dump(exclude_defaults=True).keys() - {"build", "image", "env", "timeout"}
+            if self.repo or given != {"repo", "report"}:
+                raise ValueError("the build of an image takes only image, env and timeout")
+        elif self.sandbox:
             if self.command or self.report or self.reprove:
                 raise ValueError("a sandbox has no agent; leave out --command and --report")
             if self.repo is None and (self.ref or self.deliver or self.target or self.draft or self.forge):
@@ -138,7 +146,7 @@ class TaskSpec(Value):
             return False
         if self.command:
             return self.model != DEFAULT_MODEL or self.model_url is not None
-        return self.sandbox.model if self.sandbox else not self.reprove
+        return self.sandbox.model if self.sandbox else not (self.reprove or self.build)
 
     @property
     def model_keys(self) -> tuple[str, ...]:
@@ -172,6 +180,8 @@ class TaskSpec(Value):
 
     @property
     def title(self) -> str:
+        if self.build:
+            return f"Build image {self.build.name}"
         if self.reprove:
             return f"Reprove {self.ref}"
         return (self.prompt or self.command or "Work in a sandbox").strip().splitlines()[0]

@@ -19,6 +19,7 @@ from taskcell.fleet.scheduler import Scheduler
 from taskcell.fleet.sealed_runs import SealedRuns
 from taskcell.fleet.sessions import Sessions
 from taskcell.fleet.station import Station
+from taskcell.fleet.stored_images import StoredImages
 from taskcell.fleet.tasks import Tasks
 from taskcell.fleet.trust import TrustedKeys
 from taskcell.fleet.uploads import Uploads
@@ -78,6 +79,7 @@ async def standalone(home: Home, driver: Driver) -> AsyncIterator[Standalone]:
             TrustedKeys(engine),
             Uploads(engine, objects, home),
             SealedRuns(engine, objects, home),
+            StoredImages(engine, objects, home),
         )
         worker = Worker(station, bundles, scheduler.ask)
         tasks = Tasks(home, engine, worker, bundles, scheduler.ask, max_sandboxes())

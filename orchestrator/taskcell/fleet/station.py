@@ -6,6 +6,7 @@ from taskcell.fleet.custody import Custody
 from taskcell.fleet.leases import Leases
 from taskcell.fleet.sealed_runs import SealedRuns
 from taskcell.fleet.sessions import Sessions
+from taskcell.fleet.stored_images import StoredImages
 from taskcell.fleet.trust import TrustedKeys
 from taskcell.fleet.uploads import Uploads
 from taskcell.fleet.vault import Vault
@@ -21,4 +22,5 @@ class Station:
     trusted: TrustedKeys
     uploads: Uploads
     sealed_runs: SealedRuns
+    images: StoredImages
     custody: Custody = field(default_factory=Custody)

@@ -24,6 +24,7 @@ from taskcell.fleet.access.secrets import Secrets
 from taskcell.fleet.callers import Caller
 from taskcell.fleet.environment import environment_with, packed
 from taskcell.fleet.follow_ups import FollowUps
+from taskcell.fleet.image_names import ImageNames
 from taskcell.fleet.objects import Objects
 from taskcell.fleet.records import NewTask, Records
 from taskcell.fleet.sealed_runs import SealedRuns
@@ -43,6 +44,7 @@ class Submissions:
         self._vault = vault
         self._tasks = tasks
         self._records = Records(engine)
+        self._image_names = ImageNames(engine)
         self._clearance = Clearance(engine, vault)
         self._policies = StoredPolicies(engine)
         self._secrets = Secrets(engine, vault)
@@ -112,6 +114,8 @@ class Submissions:
                 )
         await asyncio.to_thread(self._clearance.submission, caller, spec, own_policy, settings)  # as merged
 
+        if spec.build:
+            await asyncio.to_thread(self._image_names.reserve, caller, spec.build.name, task)
         ciphertext = self._vault.encrypt(task, packed(wanted, settings))
         return NewTask(
             task,

@@ -22,6 +22,7 @@ from taskcell.fleet.queue import consuming
 from taskcell.fleet.sealed_runs import SealedRuns
 from taskcell.fleet.sessions import Sessions
 from taskcell.fleet.station import Station
+from taskcell.fleet.stored_images import StoredImages
 from taskcell.fleet.trust import TrustedKeys
 from taskcell.fleet.uploads import Uploads
 from taskcell.fleet.worker import Worker
@@ -68,6 +69,7 @@ class WorkerNode:
                 trusted,
                 Uploads(member.engine, member.objects, home),
                 SealedRuns(member.engine, member.objects, home),
+                StoredImages(member.engine, member.objects, home),
                 BucketCustody(home, member.objects, sessions, trusted),
             )
             worker = Worker(station, Bundles(home))

@@ -33,7 +33,7 @@ class Agent(Protocol):
 
 
 def warmup_for(order: Order) -> Warmup | None:
-    if order.spec.command or order.spec.sandbox:
+    if order.spec.command or order.spec.sandbox or order.spec.build:
         return None
     return DshWarmup(Model.parse(order.spec.model), user=order.policy.user)
 

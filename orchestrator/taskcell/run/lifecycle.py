@@ -24,6 +24,7 @@ from taskcell.run.network import Network
 from taskcell.run.order import Order, Site
 from taskcell.run.prepare import prepared
 from taskcell.run.readiness import get_ready
+from taskcell.run.recipe import build_image
 from taskcell.run.recovery import seal_abandoned
 from taskcell.run.reprove import reprove
 from taskcell.run.sandbox.door import Door
@@ -117,6 +118,9 @@ class Run:
         elif spec.is_replay:
             self.door.shut()
             await replay(context)
+        elif spec.build:
+            self.door.shut()
+            await build_image(context, spec.build)
         elif spec.reprove:
             self.door.shut()
             await reprove(context)

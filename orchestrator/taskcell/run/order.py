@@ -16,6 +16,7 @@ from taskcell.policy.document import Policy
 from taskcell.policy.operator import OperatorConfig
 from taskcell.proof import Signer
 from taskcell.run.attempts.entrant import Entrant
+from taskcell.run.image_store import ImageStore
 from taskcell.run.sealed import SealedRun
 from taskcell.vm.launcher import Launcher
 
@@ -46,6 +47,7 @@ class Order:
     slot: int | None = None  # which of the task's --attempts it is
     entrants: tuple[Entrant, ...] = ()  # the attempts that it decides among
     parent: SealedRun | None = None  # the run that it resumes, forks or replays
+    image_store: ImageStore | None = None
     upload: Path | None = None  # where an uploaded repository lies while the run lasts
 
     @property

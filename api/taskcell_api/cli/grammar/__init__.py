@@ -5,6 +5,7 @@ from taskcell_api.cli.grammar.dsh import add_dsh
 from taskcell_api.cli.grammar.evidence import add_evidence
 from taskcell_api.cli.grammar.follow_ups import add_follow_ups
 from taskcell_api.cli.grammar.hosts import add_hosts
+from taskcell_api.cli.grammar.images import add_images
 from taskcell_api.cli.grammar.init import add_init
 from taskcell_api.cli.grammar.oversight import add_oversight
 from taskcell_api.cli.grammar.projects import add_projects
@@ -55,6 +56,7 @@ def taskcell() -> Parser:
 
     add_follow_ups(command)
     add_search(command)
+    add_images(command)
     add_sandboxes(command)
     add_dsh(command)
     add_review(command)
