@@ -17,6 +17,7 @@ from taskcell.core.errors import BadInput
 from taskcell.core.home import Home
 from taskcell.core.units import parse_duration
 from taskcell_api.address import address_of
+from taskcell_api.calls.batches import BatchCalls, BatchTask
 from taskcell_api.calls.binding import call
 from taskcell_api.calls.follow_ups import FollowUpCalls
 from taskcell_api.calls.hosts import Hosts
@@ -45,11 +46,12 @@ if TYPE_CHECKING:
     from taskcell_api.sandboxes.async_sandbox import AsyncSandbox
     from taskcell_api.sandboxes.pipe import BlockingPipe
 
-__all__ = ["AsyncClient", "Client", "ServerInfo", "State", "TaskView"]
+__all__ = ["AsyncClient", "BatchTask", "Client", "ServerInfo", "State", "TaskView"]
 
 
 class _Client(
     TaskCalls[C],
+    BatchCalls[C],
     RunCalls[C],
     OversightCalls[C],
     UploadCalls[C],
