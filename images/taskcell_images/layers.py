@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from taskcell_images import dsh, initramfs, kernel, root, system
+from taskcell_images import borrowed, dsh, initramfs, kernel, root, system
 from taskcell_images.errors import ImageError
-from taskcell_images.programs import missing_tools
+from taskcell_images.programs import missing_tools, require
 from taskcell_images.shelf import Hold, Shelf
 
 _FORMAT = 1  # raise it when a change to this package's Python alters what a layer holds
@@ -29,6 +29,8 @@ class Artifact:
 
 @dataclass(frozen=True)
 class RootImage(Artifact):
+    """One that was made from an OCI image has that image's `sha256:HEX` as its digest, and no tree."""
+
     env: Mapping[str, str]
 
     @property
@@ -99,7 +101,7 @@ class _Build:
             guest, debian, runtime = system.guest_files(), await base, await harness
             disk = await self._layer(
                 "system disk",
-                [vmlinux.digest, debian.name, runtime.name, system.MODULES, guest],
+                [vmlinux.digest, debian.name, runtime.name, system.MODULES, borrowed.INPUTS, guest],
                 lambda to: system.make(to, base=debian, dsh=runtime, kernel=linux, guest=guest),
             )
             toolchain = _artifact(await image / "disk.erofs")
@@ -143,10 +145,7 @@ class _Build:
 def _check_host() -> None:
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         raise ImageError("The images can be built only on x86-64 Linux (Debian or Ubuntu).")
-    if missing := missing_tools():
-        programs = ", ".join(tool.program for tool in missing)
-        packages = " ".join(tool.package for tool in missing)
-        raise ImageError(f"Building the images needs {programs}. Run: sudo apt-get install {packages}")
+    require(missing_tools(), "Building the images")
 
 
 def _record_digests(folder: Path) -> None:

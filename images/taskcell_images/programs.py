@@ -6,14 +6,14 @@ import os
 import shutil
 import signal
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
-from taskcell_images.errors import ImageError
+from taskcell_images.errors import ImageError, ProgramFailed
 
 SCRIPTS = Path(__file__).with_name("scripts")
 DEBIAN_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
@@ -63,18 +63,32 @@ def missing_tools() -> list[Tool]:
     return missing
 
 
+def require(tools: Iterable[Tool], purpose: str) -> None:
+    if missing := [tool for tool in tools if not find(tool.program)]:
+        programs = ", ".join(tool.program for tool in missing)
+        packages = " ".join(tool.package for tool in missing)
+        raise ImageError(f"{purpose} needs {programs}. Run: sudo apt-get install {packages}")
+
+
 async def run(
-    *argv: str | Path, env: Mapping[str, str] | None = None, output: IO[bytes] | None = None, advice: str = ""
+    *argv: str | Path,
+    env: Mapping[str, str] | None = None,
+    inherit: bool = True,
+    cwd: str | Path = "/",
+    stdin: IO[bytes] | None = None,
+    output: IO[bytes] | None = None,
+    advice: str = "",
 ) -> str:
     """Run a program to its end, and return what it printed unless that goes to `output`."""
+    inherited = os.environ if inherit else {}
     with TemporaryFile() as printed, TemporaryFile() as errors:
         process = await asyncio.create_subprocess_exec(
             *argv,
-            stdin=asyncio.subprocess.DEVNULL,
+            stdin=stdin or asyncio.subprocess.DEVNULL,
             stdout=output or printed,
             stderr=errors,
-            cwd="/",
-            env={**os.environ, "PATH": search_path(), "LC_ALL": "C.UTF-8", **(env or {})},
+            cwd=cwd,
+            env={**inherited, "PATH": search_path(), "LC_ALL": "C.UTF-8", **(env or {})},
             umask=0o022,
             start_new_session=True,
         )
@@ -86,9 +100,10 @@ async def run(
         if status != 0:
             errors.seek(0)
             tail = "\n".join(errors.read().decode(errors="replace").splitlines()[-15:])
-            raise ImageError(f"{Path(argv[0]).name} failed with status {status}:\n{tail}\n{advice}".strip())
+            message = f"{Path(argv[0]).name} failed with status {status}:\n{tail}\n{advice}"
+            raise ProgramFailed(message.strip(), tail)
         printed.seek(0)
-        return printed.read().decode(errors="replace")
+        return printed.read().decode(errors="surrogateescape")
 
 
 async def _stop(process: asyncio.subprocess.Process) -> None:

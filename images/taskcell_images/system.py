@@ -4,6 +4,7 @@ import shutil
 from importlib.resources import files
 from pathlib import Path
 
+from taskcell_images import borrowed
 from taskcell_images.debian import Recipe
 from taskcell_images.kernel import load_order
 from taskcell_images.programs import run
@@ -36,6 +37,7 @@ async def make(folder: Path, *, base: Path, dsh: Path, kernel: Path, guest: dict
     await run("cp", "--archive", "--link", dsh / "tree", tree / "opt/taskcell/dsh")
     await _add_modules(tree, kernel)
     await _add_guest(tree, guest)
+    await borrowed.add(tree)
     await run("chmod", "-R", "a+rX", tree / "opt/taskcell", tree / "usr/lib/modules")
     await run("mkfs.erofs", "--quiet", "-x-1", "--all-root", folder / "disk.erofs", tree)
 

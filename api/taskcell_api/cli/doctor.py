@@ -5,7 +5,7 @@ import platform
 import shutil
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
@@ -97,7 +97,7 @@ def _isolation(isolation: Isolation) -> Finding:
 
 
 def _programs(isolation: Isolation | None) -> Iterator[Finding]:
-    from taskcell_images import missing_tools  # imports only on Linux
+    from taskcell_images import missing_tools, oci  # imports only on Linux
 
     wanted = dict(_PROGRAMS)
     if isolation and isolation.name.startswith("qemu"):
@@ -105,12 +105,17 @@ def _programs(isolation: Isolation | None) -> Iterator[Finding]:
     absent = {program: package for program, package in wanted.items() if not shutil.which(program)}
     absent |= {tool.program: tool.package for tool in missing_tools()}
     if absent:
-        install = f"{'sudo ' * (os.geteuid() != 0)}apt-get install {' '.join(sorted(set(absent.values())))}"
-        yield Finding("programs", "missing", ", ".join(absent), f"Run: {install}")
+        yield Finding("programs", "missing", ", ".join(absent), _install(absent.values()))
     else:
         yield Finding("programs", "ok", "all that builds images and runs VMs is installed")
+    if lacking := [tool.package for tool in oci.TOOLS if not shutil.which(tool.program)]:
+        yield Finding("--image", "note", f"needs {', '.join(lacking)}", _install(lacking))
     if isolation and isolation.name == "firecracker" and not shutil.which("firecracker"):
         yield Finding("firecracker", "ok", "not on the PATH, so taskcell downloads its pinned release once")
+
+
+def _install(packages: Iterable[str]) -> str:
+    return f"Run: {'sudo ' * (os.geteuid() != 0)}apt-get install {' '.join(sorted(set(packages)))}"
 
 
 def _folder(subject: str, path: Path, variable: str) -> Finding:

@@ -14,7 +14,12 @@ from taskcell_api.cli.server import connect
 from taskcell_api.cli.terminal import Terminal
 from taskcell_api.wire import ProjectSettings, ProjectView
 
-_FLAGS = {"--repositories": "--repository", "--model-urls": "--model-url", "--services": "--service"}
+_FLAGS = {
+    "--repositories": "--repository",
+    "--images": "--image",
+    "--model-urls": "--model-url",
+    "--services": "--service",
+}
 
 
 def list_projects(arguments: Namespace, terminal: Terminal) -> Exit:

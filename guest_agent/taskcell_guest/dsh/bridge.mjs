@@ -28,7 +28,7 @@ export function apply(ctx, config) {
     reseed()
     taskEnv = env
     Object.assign(process.env, env) // dsh looks programs up on its own PATH
-    mkdirSync(join(homedir(), '.cache'), { recursive: true })
+    for (const name of ['.cache', '.local', '.npm']) mkdirSync(join(homedir(), name), { recursive: true })
   }
 
   const connect = oversee(ctx)

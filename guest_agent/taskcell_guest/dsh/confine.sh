@@ -1,5 +1,5 @@
 # Runs bwrap with dsh's arguments. Where dsh lets a command write to the workspace, it may also write to
-# the task's Python environment and to ~/.cache, and it sees the real /tmp in place of an empty one.
+# the task's Python environment and to where pip and npm write in the home folder, and it sees the real /tmp.
 writable='' done=''
 for argument; do
     shift
@@ -9,7 +9,7 @@ for argument; do
         --)
             done=yes
             if [ -n "$writable" ]; then
-                for folder in /tmp "$HOME/.cache" ${VIRTUAL_ENV:+"$VIRTUAL_ENV"}; do
+                for folder in /tmp "$HOME/.cache" "$HOME/.local" "$HOME/.npm" ${VIRTUAL_ENV:+"$VIRTUAL_ENV"}; do
                     set -- "$@" --bind-try "$folder" "$folder"
                 done
             fi

@@ -18,6 +18,7 @@ _FILES = (
 )
 _FAMILIES = ("PIP_", "NPM_CONFIG_")
 _SEARCHED = ("PATH", "HOME", "XDG_CONFIG_HOME", "XDG_CONFIG_DIRS")  # for those tools, and for their files
+_LOGINS = ("REGISTRY_AUTH_FILE", "DOCKER_CONFIG", "XDG_RUNTIME_DIR")  # where those for images are kept
 _ENTRY = "=settings"  # no credential can have this name
 
 
@@ -28,7 +29,9 @@ def is_network_setting(name: str) -> bool:
 def settings_of(environment: Mapping[str, str]) -> dict[str, str]:
     """With files as absolute paths, since the server works in another folder."""
     return {
-        name: os.path.abspath(value) if name.upper() in _FILES and os.path.exists(value) else value
+        name: os.path.abspath(value)
+        if name.upper() in (*_FILES, *_LOGINS) and os.path.exists(value)
+        else value
         for name, value in environment.items()
         if _is_carried(name)
     }
@@ -57,4 +60,4 @@ def environment_with(settings: Mapping[str, str] | None) -> dict[str, str]:
 
 
 def _is_carried(name: str) -> bool:
-    return is_network_setting(name) or name in _SEARCHED
+    return is_network_setting(name) or name in (*_SEARCHED, *_LOGINS)

@@ -57,6 +57,7 @@ def _settings(parser: Parser) -> None:
     add("--separate-approver", help="nobody approves or accepts their own task", **switch)
     add("--stored-policies-only", help="a task must name a stored policy", **switch)
     add("--repository", dest="repositories", metavar="URL", help="a forge, owner or repository", **many)
+    add("--image", dest="images", metavar="REGISTRY[/NAME]", help="where images may come from", **many)
     add("--model-url", dest="model_urls", metavar="URL", help="one that tasks may name", **many)
     add("--service", dest="services", metavar="HOST:PORT", help="one that a rule's `to` may name", **many)
 

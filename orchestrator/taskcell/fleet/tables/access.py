@@ -21,6 +21,7 @@ class ProjectRow(SQLModel, table=True):
     separate_approver: bool = False
     stored_policies_only: bool = False
     repositories: list[str] = Field(default_factory=list, sa_type=JSON)
+    images: list[str] = Field(default_factory=list, sa_type=JSON)
     model_urls: list[str] = Field(default_factory=list, sa_type=JSON)
     services: list[str] = Field(default_factory=list, sa_type=JSON)
 
@@ -64,7 +65,7 @@ class SecretRow(SQLModel, table=True):
 class LoanRow(SQLModel, table=True):
     """Where a task's copy of a stored secret may go, whatever becomes of the secret or the task's policy.
 
-    It is written before its task is, so no task holds a copy without one.
+    It is written with its task, so no task holds a copy without one.
     """
 
     __tablename__ = "secret_loan"

@@ -1,0 +1,48 @@
+"""The steps of a conversion that are written in Python. `convert` runs each in the jail.
+
+A step reads its arguments from `step.json` in the working folder, and prints its answer as JSON.
+"""
+
+import json
+import resource
+import sys
+from pathlib import Path
+
+from taskcell_images.errors import ImageError
+from taskcell_images.oci.fitness import require_fit
+from taskcell_images.oci.fitting import fit
+from taskcell_images.oci.limits import GIB, Limits
+from taskcell_images.oci.survey import survey
+from taskcell_images.oci.tree import Tree
+
+
+def _survey(layers: list[str], limits: dict[str, int]) -> dict[str, object]:
+    return {"size": survey([Path(layer) for layer in layers], Limits(**limits))}
+
+
+def _fit(root: str, env: dict[str, str], state: str) -> dict[str, object]:
+    tree = Tree(Path(root))
+    stripped = tree.open_up()
+    env, notices = fit(tree, require_fit(tree), env)
+    if any(path.endswith("/sudo") for path in stripped):
+        notices.append("The image's sudo does not work in a guest. Run what needs root in --prepare.")
+    with open(state, "w") as file:
+        file.writelines(tree.fakeroot_state())
+    return {"env": env, "notices": notices}
+
+
+def main() -> None:
+    resource.setrlimit(resource.RLIMIT_AS, (2 * GIB, 2 * GIB))
+    arguments = json.loads(Path("step.json").read_bytes())
+    try:
+        answer = _survey(**arguments) if sys.argv[1] == "survey" else _fit(**arguments)
+    except ImageError as error:
+        answer = {"refusal": str(error)}
+    except OSError as error:
+        name = str(error.filename).removeprefix(arguments.get("root", ""))
+        answer = {"refusal": f"its {name[:100]!a} is unusable ({error.strerror}). Correct the image"}
+    print(json.dumps(answer))
+
+
+if __name__ == "__main__":
+    main()
