@@ -1,7 +1,7 @@
 """Hands a remote server's tasks to a `Courier`, which runs git and writes files, and so blocks."""
 
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from taskcell.core.home import Home
 from taskcell.core.remote import is_upload, is_url
@@ -16,6 +16,8 @@ from taskcell_api.wire import TaskView
 
 if TYPE_CHECKING:
     from taskcell_api.courier import Courier
+
+_T = TypeVar("_T")
 
 
 class _Fleet(UploadCalls[BlockingCarrier], RunCalls[BlockingCarrier], ServerCalls[BlockingCarrier]):
@@ -35,6 +37,18 @@ async def sent_off(
     )
 
 
+async def all_sent_off(
+    connection: Connection[Any],
+    specs: Sequence[TaskSpec],
+    post: Callable[[Connection[Any], Sequence[TaskSpec]], Awaitable[Sequence[TaskView]]],
+) -> Sequence[TaskView]:
+    if not isinstance(connection, RemoteConnection):
+        return await post(connection, specs)
+    return await _errand(
+        connection, lambda courier, over: courier.submit_all(specs, lambda sent: finish(post(over, sent)))
+    )
+
+
 async def collected(connection: Connection[Any], task: TaskView) -> TaskView:
     if not isinstance(connection, RemoteConnection):
         return task
@@ -42,9 +56,9 @@ async def collected(connection: Connection[Any], task: TaskView) -> TaskView:
 
 
 async def _errand(
-    connection: RemoteConnection[Any], errand: Callable[["Courier", Connection[BlockingCarrier]], TaskView]
-) -> TaskView:
-    def run() -> TaskView:
+    connection: RemoteConnection[Any], errand: Callable[["Courier", Connection[BlockingCarrier]], _T]
+) -> _T:
+    def run() -> _T:
         from taskcell_api.courier import Courier  # loads git and cryptography
 
         own = connection.blocking()
@@ -53,5 +67,5 @@ async def _errand(
         finally:
             finish(own.close())
 
-    task: TaskView = await connection.carrier.offload(run)
-    return task
+    done: _T = await connection.carrier.offload(run)
+    return done

@@ -22,7 +22,7 @@ class RunCalls(Calls[C]):
 
     @call
     async def runs(self, task: str) -> Sequence[RunView]:
-        """Oldest first. A task has more than one if a host was lost."""
+        """Oldest first. A task has more than one with `attempts`, or if a host was lost."""
         return await self._runs(task)
 
     @stream

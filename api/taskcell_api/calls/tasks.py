@@ -79,7 +79,7 @@ class TaskCalls(Calls[C]):
         fields = {
             "note": note,
             "prompted": prompted,
-            **await _access(self._connection, credentials, environment),
+            **_access(credentials, await settings_for(self._connection, environment)),
         }
         request = Request("PUT", f"{path_of(task)}/acceptance", fields=fields)
         accepted = await self._connection.ask(Accepted, request)
@@ -111,19 +111,29 @@ async def submitted(
 ) -> TaskView:
     if key is not None and not re.fullmatch(r"[!-~]{1,200}", key):
         raise BadInput("an idempotency key is 1 to 200 ASCII letters, digits or punctuation marks")
-    fields: dict[str, object] = {"priority": priority, **await _access(connection, credentials, environment)}
-    if isinstance(policy, str):
-        fields["stored_policy"] = policy
-    else:
-        fields["policy"] = (policy or Policy()).model_dump(mode="json", exclude_unset=True)
+    settings = await settings_for(connection, environment)
     headers = {"Idempotency-Key": key or secrets.token_hex(16)}  # which makes it safe to repeat
 
     async def post(over: Connection[Any], sent: TaskSpec) -> TaskView:
-        body = {"spec": sent.model_dump(mode="json", exclude_unset=True), **fields}
+        body = submission_body(sent, policy, credentials, settings, priority)
         return await over.ask(TaskView, Request("POST", "/tasks", fields=body, headers=headers))
 
     await connection.ensure_server(with_my_settings=True)
     return await sent_off(connection, spec, post)
+
+
+def submission_body(
+    spec: TaskSpec,
+    policy: Policy | str | None,
+    credentials: Mapping[str, SecretStr] | None,
+    settings: Mapping[str, str] | None,
+    priority: int,
+) -> dict[str, object]:
+    body = {"spec": spec.model_dump(mode="json", exclude_unset=True), "priority": priority}
+    if isinstance(policy, str):
+        return body | _access(credentials, settings) | {"stored_policy": policy}
+    own = (policy or Policy()).model_dump(mode="json", exclude_unset=True)
+    return body | _access(credentials, settings) | {"policy": own}
 
 
 async def finished(connection: Connection[Any], task: str) -> TaskView:
@@ -139,15 +149,19 @@ async def _view(connection: Connection[Any], task: str, wait: int) -> TaskView:
     return await connection.ask(TaskView, Request("GET", path_of(task), {"wait": wait}))
 
 
-async def _access(
-    connection: Connection[Any],
-    credentials: Mapping[str, SecretStr] | None,
-    environment: Mapping[str, str] | None,
-) -> dict[str, object]:
+async def settings_for(
+    connection: Connection[Any], environment: Mapping[str, str] | None
+) -> Mapping[str, str] | None:
     # This machine's proxies and paths mean nothing on another, and only an admin may name any.
     settings = None if environment is None or connection.remote else settings_of(environment)
     if settings is not None and connection.headers:
         caller = await connection.ask(CallerView, Request("GET", "/caller"))
         settings = settings if "admin" in caller.scopes else None
+    return settings
+
+
+def _access(
+    credentials: Mapping[str, SecretStr] | None, settings: Mapping[str, str] | None
+) -> dict[str, object]:
     values = {name: value.get_secret_value() for name, value in (credentials or {}).items()}
     return {"credentials": values, "settings": settings}

@@ -8,6 +8,7 @@ from taskcell.core.events.lifecycle import CommandFinished
 from taskcell.core.reasons import ReasonCode
 from taskcell.core.result import CommandResult, Outcome, Result
 from taskcell.core.text import one_line
+from taskcell_api.cli.attempts import print_attempts
 from taskcell_api.cli.before_and_after import examination_of, print_examination
 from taskcell_api.cli.exits import Exit
 from taskcell_api.cli.next_steps import delivered, next_steps
@@ -27,6 +28,8 @@ def print_ending(client: Client, task: TaskView, result: Result, terminal: Termi
     if terminal.as_json:
         return
     _print_denials(result, terminal)
+    if task.spec.attempts > 1:
+        print_attempts(result, terminal)
     examination = examination_of(result)
     if result.outcome is Outcome.NEEDS_REVIEW:
         for failed in _failed_commands(client, task, result, examination):

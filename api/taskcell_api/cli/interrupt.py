@@ -1,4 +1,4 @@
-"""What Ctrl-C does to a task that this command submitted."""
+"""What Ctrl-C does to the tasks that this command submitted."""
 
 import signal
 import threading
@@ -12,14 +12,14 @@ _LAST_CHANCE = 2.0  # seconds that a leaving command gives its request to cancel
 
 
 class CancelOnInterrupt:
-    """The first Ctrl-C cancels the task, and the second raises `KeyboardInterrupt`.
+    """The first Ctrl-C cancels them, and the second raises `KeyboardInterrupt`.
 
     The first raises nothing, so it can lose neither the answer to the submission nor a log entry.
     """
 
     def __init__(self, terminal: Terminal) -> None:
         self._terminal = terminal
-        self._task: str | None = None
+        self._tasks: tuple[str, ...] = ()
         self._submitted = threading.Event()
         self._canceller = threading.Thread(target=self._cancel, daemon=True)
         self.pressed = False
@@ -34,8 +34,8 @@ class CancelOnInterrupt:
         if self._canceller.is_alive():
             self._canceller.join(_LAST_CHANCE)
 
-    def submitted(self, task: str) -> None:
-        self._task = task
+    def submitted(self, *tasks: str) -> None:
+        self._tasks = tasks
         self._submitted.set()
 
     def _on_interrupt(self, *_: object) -> None:
@@ -47,10 +47,11 @@ class CancelOnInterrupt:
     def _cancel(self) -> None:
         self._terminal.note("\nCancelling, and waiting for the bundle. Ctrl-C again leaves now.", "warning")
         self._submitted.wait()
-        if self._task is None:
+        if not self._tasks:
             return
-        try:
-            with Client.from_environment() as client:  # the command's own is busy following the log
-                client.cancel(self._task)
-        except TaskcellError as error:
-            self._terminal.warn(f"the task was not cancelled: {error}")
+        with Client.from_environment() as client:  # the command's own is busy following the log
+            for task in reversed(self._tasks):  # the queued first, so that none starts a VM
+                try:
+                    client.cancel(task)
+                except TaskcellError as error:
+                    self._terminal.warn(f"task {task} was not cancelled: {error}")

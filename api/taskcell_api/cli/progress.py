@@ -12,7 +12,10 @@ from taskcell.core.events.lifecycle import CommandFinished, Notice, PhaseStarted
 from taskcell.core.remote import is_upload
 from taskcell.core.result import Result
 from taskcell.core.text import one_line
+from taskcell_api.cli.crowd import Crowd, Headline
+from taskcell_api.cli.project_files import announce_project_files
 from taskcell_api.cli.prompt import Prompt
+from taskcell_api.cli.scoreboard import clock
 from taskcell_api.cli.terminal import Terminal, Tone
 from taskcell_api.client import Client, TaskView
 
@@ -25,6 +28,7 @@ def announce(task: TaskView, terminal: Terminal) -> None:
     )
     if tip := task.base.tip:
         terminal.note(f"it checks {tip.commit[:12]} ({tip.branch}), with no agent")
+    announce_project_files(task, terminal)
     for notice in task.base.notices:
         terminal.warn(notice)
 
@@ -43,6 +47,8 @@ def repository_of(task: TaskView) -> str:
 
 def watch(client: Client, task: TaskView, terminal: Terminal, start: int = 0) -> Result:
     """Follows an announced task from entry `start` to its result, and asks about what it holds."""
+    if task.spec.attempts > 1:
+        _follow_attempts(client, task, terminal)
     follow(client, task, terminal, start)
     result = client.wait(task.id).result
     assert result is not None, "a finished task has a result"
@@ -58,6 +64,24 @@ def follow(
         _show(shown, task, terminal, prompt)
 
 
+def _follow_attempts(client: Client, task: TaskView, terminal: Terminal) -> None:
+    """Their headlines as they come, each under its attempt's number, and timed from the submission."""
+    terminal.note(f"{task.spec.attempts} attempts run side by side, as far as there is room")
+    with Prompt(terminal) as prompt:
+        for news in Crowd(client, [task.id], terminal, attempts_only=True).news():
+            if not isinstance(news, Headline) or (event := news.event).describe() in task.base.notices:
+                continue
+            time = clock((datetime.fromisoformat(news.entry.time) - task.created).total_seconds())
+            indent = "" if isinstance(event, PhaseStarted) else "  "
+            terminal.note(f"{time}  #{news.run.slot}  {indent}{_line(event)}", _tone(event))
+            prompt.see(event)
+    terminal.note("deciding among the attempts", "strong")
+
+
+def _line(event: Event) -> str:
+    return one_line(event.describe(), 1000 if isinstance(event, Notice) else 160)
+
+
 def _show(entries: Iterable[Entry], task: TaskView, terminal: Terminal, prompt: Prompt) -> None:
     began, indent = None, ""
     for entry in entries:
@@ -68,13 +92,12 @@ def _show(entries: Iterable[Entry], task: TaskView, terminal: Terminal, prompt: 
         event = event_of(entry)
         if event is None or not event.headline or event.describe() in task.base.notices:
             continue
-        line = one_line(event.describe(), 1000 if isinstance(event, Notice) else 160)
+        line = _line(event)
         if isinstance(event, PhaseStarted):
             indent = "  "
         else:
             line = indent + line
-        minutes, seconds = divmod(max(0, int((moment - began).total_seconds())), 60)
-        terminal.note(f"{minutes:2}:{seconds:02}  {line}", _tone(event))
+        terminal.note(f"{clock((moment - began).total_seconds())}  {line}", _tone(event))
         prompt.see(event)
 
 

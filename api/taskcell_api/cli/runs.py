@@ -2,9 +2,11 @@
 
 from argparse import Namespace
 
+from taskcell.core.result import Outcome
 from taskcell.fleet.views import RunView
 from taskcell_api.cli.exits import Exit
 from taskcell_api.cli.listings import moment, print_list
+from taskcell_api.cli.scoreboard import status_of
 from taskcell_api.cli.server import connect
 from taskcell_api.cli.terminal import Terminal
 
@@ -16,10 +18,9 @@ def list_runs(arguments: Namespace, terminal: Terminal) -> Exit:
 
 
 def _row(run: RunView) -> tuple[str, ...]:
-    status: str = run.state
-    if run.result:
-        codes = ", ".join(dict.fromkeys(reason.code for reason in run.result.reasons))
-        status = f"{run.result.outcome} ({codes})" if codes else run.result.outcome
+    status = status_of(run.result) if run.result else run.state
+    if run.slot:
+        status = f"attempt {run.slot}: {'proven' if status == Outcome.PR else status}"
     if run.sealed_by not in (None, run.host):
         status += f"\nsealed by {run.sealed_by}"
     for host in run.late:

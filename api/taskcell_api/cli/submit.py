@@ -1,7 +1,6 @@
 """`submit-task`."""
 
 import os
-import shutil
 from argparse import Namespace
 from collections.abc import Mapping
 
@@ -9,20 +8,24 @@ from pydantic import SecretStr
 
 from taskcell.core.errors import TaskcellError
 from taskcell.core.result import Result
+from taskcell_api.cli.batch import carry_out_all
 from taskcell_api.cli.bundles import require_room
+from taskcell_api.cli.copying import copy_bundle
 from taskcell_api.cli.ending import exit_code, print_ending
 from taskcell_api.cli.exits import Exit
 from taskcell_api.cli.interrupt import CancelOnInterrupt
 from taskcell_api.cli.progress import announce, watch
 from taskcell_api.cli.server import connect
-from taskcell_api.cli.submission import Submission, credentials_for, path_as_text, read_submission
+from taskcell_api.cli.submission import Submission, credentials_for, read_submission
+from taskcell_api.cli.task_list import TaskList, read_task_file
 from taskcell_api.cli.tasks import as_json
 from taskcell_api.cli.terminal import Terminal
 from taskcell_api.client import Client
 
 
 def submit(arguments: Namespace, terminal: Terminal) -> Exit:
-    return carry_out(read_submission(arguments), terminal)
+    asked = read_task_file(arguments.file, arguments) if arguments.file else read_submission(arguments)
+    return carry_out_all(asked, terminal) if isinstance(asked, TaskList) else carry_out(asked, terminal)
 
 
 def carry_out(submission: Submission, terminal: Terminal) -> Exit:
@@ -41,10 +44,9 @@ def run_task(
     client: Client, submission: Submission, credentials: Mapping[str, SecretStr], terminal: Terminal
 ) -> Result | None:
     """Submits, shows progress and prints the ending. A task that is left to run has no result yet."""
-    spec = submission.spec
     with CancelOnInterrupt(terminal) as interrupt:
         task = client.submit(
-            spec,
+            submission.spec,
             submission.sent_policy,
             credentials,
             os.environ,
@@ -53,7 +55,7 @@ def run_task(
         )
         interrupt.submitted(task.id)
         announce(task, terminal)
-        if not (spec.check or spec.report):
+        if not (task.spec.check or task.spec.report):
             terminal.warn("With no --check nothing can prove the change, so it will need review.")
         if submission.detach and not interrupt.pressed:
             terminal.note(f"It runs in the background; `taskcell wait {task.id}` watches it.")
@@ -67,18 +69,10 @@ def run_task(
 
     if submission.out:
         try:
-            require_room(submission.out)
-            if client.is_remote and os.path.isdir(result.bundle):  # the copy that has been verified
-                shutil.copytree(result.bundle, submission.out, dirs_exist_ok=True)
-            else:
-                client.download_bundle(task.id, submission.out)
-        except (TaskcellError, OSError) as error:
+            result = copy_bundle(client, result, submission.out)
+        except TaskcellError:
             print_ending(client, task, result, terminal)
-            raise TaskcellError(
-                f"task {task.id} ended as {result.outcome}, but its bundle was not copied: {error}\n"
-                f"Copy it with `taskcell bundle {task.id} --out DIR`."
-            ) from None
-        result = result.model_copy(update={"bundle": path_as_text(submission.out)})
+            raise
     terminal.note()
     print_ending(client, task, result, terminal)
     return result

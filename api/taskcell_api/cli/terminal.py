@@ -14,6 +14,7 @@ from taskcell.core.text import printable
 Tone = Literal["plain", "strong", "faint", "good", "warning", "bad"]
 
 _SGR: dict[Tone, str] = {"strong": "1", "faint": "2", "good": "1;32", "warning": "33", "bad": "1;31"}
+_NO_WRAP, _WRAP = "\x1b[?7l", "\x1b[?7h"
 
 
 class Terminal:
@@ -23,6 +24,7 @@ class Terminal:
         self.as_json = as_json
         self._answered = False
         self._pinned = ""
+        self._board: Sequence[str] = ()
         self._turn = threading.RLock()  # at stderr
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
@@ -34,12 +36,8 @@ class Terminal:
             _write(sys.stdout, text, tone)
 
     def table(self, rows: Iterable[Sequence[str]], indent: str = "") -> None:
-        """Aligned columns. Only the last may hold several lines."""
-        cells = [[printable(cell) for cell in row] for row in rows]
-        widths = [max(map(len, column)) for column in zip(*(row[:-1] for row in cells), strict=True)]
-        for *leading, last in cells:
-            start = indent + "".join(cell.ljust(w + 2) for cell, w in zip(leading, widths, strict=True))
-            self.say((start + last.replace("\n", "\n" + " " * len(start))).rstrip())
+        for line in aligned(rows, indent):
+            self.say(line)
 
     def answer(self, value: object) -> None:
         """The answer, for programs. Silent without `--json`, and after the first."""
@@ -50,9 +48,11 @@ class Terminal:
     def note(self, text: str = "", tone: Tone = "plain") -> None:
         """Progress. A task goes on when nobody is left to read it."""
         with self._turn, contextlib.suppress(OSError):
-            pinned = self._pinned
+            pinned, board = self._pinned, self._board
             self._pin("")
+            self._draw(())
             _write(sys.stderr, text, tone)
+            self._draw(board)
             self._pin(pinned)
 
     def warn(self, text: str) -> None:
@@ -66,6 +66,37 @@ class Terminal:
         finally:
             self._pin("")
 
+    @contextlib.contextmanager
+    def board(self) -> Iterator[Callable[[Sequence[str]], None] | None]:
+        """As `pinning`, for lines between the notes and that one. None unless stderr can be redrawn."""
+        if sys.stderr is None or not sys.stderr.isatty() or os.getenv("TERM") == "dumb":
+            yield None
+            return
+        try:
+            yield self._draw
+        finally:
+            self._draw(())
+
+    @property
+    def board_height(self) -> int:
+        """Lines that have scrolled off the screen could not be redrawn."""
+        with contextlib.suppress(OSError):
+            return max(3, (os.get_terminal_size(sys.stderr.fileno()).lines or 24) - 2)
+        return 3
+
+    def _draw(self, lines: Sequence[str]) -> None:
+        with self._turn, contextlib.suppress(OSError):
+            if (lines := tuple(lines)) == self._board:
+                return
+            pinned = self._pinned
+            self._pin("")
+            up = f"\x1b[{len(self._board)}A" if self._board else ""
+            self._board = lines
+            text = "".join(f"{printable(line)}\n" for line in lines)
+            sys.stderr.write(f"\r{up}\x1b[J{_NO_WRAP}{text}{_WRAP}")
+            sys.stderr.flush()
+            self._pin(pinned)
+
     def _pin(self, line: str) -> None:
         with self._turn, contextlib.suppress(OSError):
             if line == self._pinned:
@@ -76,6 +107,15 @@ class Terminal:
             self._pinned = line
             sys.stderr.write(f"\r{blank}\r{printable(line)[-room:]}")
             sys.stderr.flush()
+
+
+def aligned(rows: Iterable[Sequence[str]], indent: str = "") -> Iterator[str]:
+    """Each row in columns. Only the last may hold several lines."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*(row[:-1] for row in cells), strict=True)]
+    for *leading, last in cells:
+        start = indent + "".join(cell.ljust(w + 2) for cell, w in zip(leading, widths, strict=True))
+        yield (start + last.replace("\n", "\n" + " " * len(start))).rstrip()
 
 
 def _write(stream: TextIO | None, text: str, tone: Tone) -> None:

@@ -179,6 +179,10 @@ def _claims(verdict: Verdict, seal: Seal | None) -> Iterator[tuple[str, str]]:
     unproven = ending.outcome is Outcome.NEEDS_REVIEW
     yield "outcome", f"{ending.outcome} ({codes}): the work is NOT proven" if unproven else ending.outcome
     yield "task", verdict.task
+    if verdict.slot:
+        yield "attempt", f"{verdict.slot} of several, which delivers nothing itself"
+    if chosen := verdict.chosen:
+        yield "attempt", f"{chosen.slot} was chosen: run {chosen.run}, sealed as {chosen.seal_sha256}"
     yield "repository", verdict.repository
     yield "base", verdict.base
     for name, value in (("commit", verdict.commit), ("prepare", verdict.prepare), ("setup", verdict.setup)):

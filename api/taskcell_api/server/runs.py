@@ -34,7 +34,7 @@ NamedRun = Annotated[RunView, Depends(_run_of)]
 
 @router.get("/tasks/{task}/runs")
 async def list_runs(view: NamedTask, backing: Backed) -> RunList:
-    """Each attempt at the task, oldest first. There are several only if a host was lost."""
+    """The task's runs, oldest first. There are several with `attempts`, or if a host was lost."""
     return RunList(runs=await backing.tasks.runs(view))
 
 

@@ -4,6 +4,8 @@ from taskcell.core.reasons import ReasonCode
 from taskcell.core.result import Isolation, TokenUse
 from taskcell.core.value import Value
 
+HEADINGS = ("Attempt", "Run", "Result", "Change", "Choice")
+
 
 class Size(Value):
     """Of a change, as `git diff --shortstat -M` counts lines."""
@@ -39,5 +41,8 @@ class AttemptRecord(Value):
     why: str = ""  # it was chosen, or passed over
 
     @property
-    def standing(self) -> str:
-        return "proven" if self.proven else ", ".join(self.reasons) or "unknown"
+    def row(self) -> tuple[str, ...]:
+        """Under `HEADINGS`. None of it is a guest's text."""
+        result = "proven" if self.proven else ", ".join(self.reasons)
+        choice = f"{'chosen' if self.chosen else 'not chosen'}: {self.why}"
+        return str(self.slot), self.run, result, str(self.size or "none"), choice

@@ -18,6 +18,7 @@ from sqlmodel import Session, col, select
 
 from taskcell.core.home import Home
 from taskcell.core.units import format_duration
+from taskcell.delivery.trimming import trim
 from taskcell.fleet import webhooks
 from taskcell.fleet.bundles import Bundles
 from taskcell.fleet.copies import COPIES
@@ -56,6 +57,8 @@ class Collector:
         removed = [self._remove(run, by, dry_run) for run in due[:MAX_BUNDLES]]
         uploads = Uploads(self._engine, self._objects, self._home).collect(dry_run)
         removed += [Collected(kind="upload", name=each.key, size=each.size) for each in uploads]
+        mirrors = trim(self._home, dry_run=dry_run)
+        removed += [Collected(kind="mirror", name=each.folder.name, size=each.size) for each in mirrors]
         removed += self._stray_copies(dry_run)
         if not dry_run:
             webhooks.collect(self._engine)

@@ -35,6 +35,7 @@ class NewTask:
     idempotency_key: str | None = None
     priority: int = 0  # within its project; higher goes first
     loans: Mapping[str, Binding] = field(default_factory=dict)  # of the stored secrets among its credentials
+    request: str | None = None  # a digest of what was submitted
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,10 @@ class Records:
         """As submitted. Later versions are in the run's log."""
         with Session(self._engine) as db:
             return Policy.model_validate(db.get_one(TaskRow, task).policy)
+
+    def request(self, task: str) -> str | None:
+        with Session(self._engine) as db:
+            return db.get_one(TaskRow, task).request
 
     def is_finished(self, run: str) -> bool:
         with Session(self._engine) as db:
@@ -198,6 +203,7 @@ def _insert(db: Session, new: NewTask, created: float) -> TaskView:
         project=new.project,
         principal=new.principal.model_dump(mode="json"),
         idempotency_key=new.idempotency_key,
+        request=new.request,
         spec=new.spec.model_dump(mode="json"),
         policy=new.policy.model_dump(mode="json"),
         base=new.base.model_dump(mode="json"),

@@ -171,12 +171,8 @@ class Tasks:
         require_room(self._engine, *tasks)
 
     def _earlier(self, new: NewTask) -> TaskView | None:
-        earlier = (
-            self._records.find_submitted(new.project, new.idempotency_key) if new.idempotency_key else None
-        )
-        if earlier and earlier.spec != new.spec:
-            raise Conflict(f"that Idempotency-Key belongs to task {earlier.id}, which differs; use a new key")
-        return earlier
+        key = new.idempotency_key
+        return self._records.find_submitted(new.project, key) if key else None
 
     async def _cancel(self, run: str, by: Principal) -> None:
         runs = [run]

@@ -14,6 +14,8 @@ from taskcell.core.units import Duration
 from taskcell.core.value import Value
 from taskcell.policy.document import Policy
 
+MAX_BATCH = 100  # tasks in one request
+
 
 class State(StrEnum):
     QUEUED = "queued"
@@ -127,7 +129,7 @@ class GcRequest(Value):
 
 
 class Collected(Value):
-    kind: Literal["bundle", "upload", "copy"]
+    kind: Literal["bundle", "upload", "mirror", "copy"]
     name: str  # a run, or a key in the store
     size: int
 

@@ -2,12 +2,12 @@
 
 import json
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from pydantic import SecretStr
-from sqlalchemy import Engine, delete, func
+from sqlalchemy import Engine, func
 from sqlmodel import Session, col, select
 
 from taskcell.core.errors import Conflict, NotFound, TaskcellError
@@ -85,19 +85,10 @@ class Secrets:
         with Session(self._engine) as db:
             return {row.name: self._decrypted(row) for row in db.exec(query)}
 
-    def lend(self, task: str, bindings: Mapping[str, Binding]) -> None:
-        with Session(self._engine) as db, db.begin():
-            for name, binding in bindings.items():
-                db.add(LoanRow(task=task, name=name, hosts=list(binding.hosts), plaintext=binding.plaintext))
-
     def loans(self, task: str) -> dict[str, Binding]:
         with Session(self._engine) as db:
             rows: Sequence[LoanRow] = db.exec(select(LoanRow).where(LoanRow.task == task)).all()
         return {row.name: Binding(tuple(row.hosts), row.plaintext) for row in rows}
-
-    def forget_loans(self, task: str) -> None:
-        with self._engine.begin() as db:
-            db.execute(delete(LoanRow).where(col(LoanRow.task) == task))
 
     def _decrypted(self, row: SecretRow) -> StoredSecret:
         binding = Binding(tuple(row.hosts), row.plaintext)

@@ -19,6 +19,7 @@ class TaskRow(SQLModel, table=True):
     project: str
     principal: Document = Field(sa_type=JSON)
     idempotency_key: str | None
+    request: str | None = None  # a digest of what was submitted, which a repeat must match
     spec: Document = Field(sa_type=JSON)
     policy: Document = Field(sa_type=JSON)
     base: Document = Field(sa_type=JSON)

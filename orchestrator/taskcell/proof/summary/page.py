@@ -6,6 +6,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from taskcell.core import attempts
 from taskcell.core.text import printable
 from taskcell.core.units import KIB, format_duration, format_size
 from taskcell.proof.checkpoint import Checkpoint
@@ -41,6 +42,7 @@ def render_summary(folder: Path, verdict: Verdict, seal: Seal, checkpoint: Check
         seal=seal,
         checkpoint=checkpoint,
         key_id=key_id,
+        attempt_headings=attempts.HEADINGS,
         record=record,
         checks=checks,
         commands=other_commands(folder, record.commands, checks),
