@@ -25,6 +25,7 @@ from taskcell.fleet.callers import Caller
 from taskcell.fleet.environment import environment_with, packed
 from taskcell.fleet.follow_ups import FollowUps
 from taskcell.fleet.image_names import ImageNames
+from taskcell.fleet.image_pins import ImagePins
 from taskcell.fleet.objects import Objects
 from taskcell.fleet.records import NewTask, Records
 from taskcell.fleet.sealed_runs import SealedRuns
@@ -49,6 +50,7 @@ class Submissions:
         self._policies = StoredPolicies(engine)
         self._secrets = Secrets(engine, vault)
         self._follow_ups = FollowUps(engine, SealedRuns(engine, objects, home))
+        self._images = ImagePins(engine, objects, self._secrets, home)
         self._uploads = Uploads(engine, objects, home)
 
     async def submit(
@@ -116,7 +118,8 @@ class Submissions:
 
         if spec.build:
             await asyncio.to_thread(self._image_names.reserve, caller, spec.build.name, task)
-        ciphertext = self._vault.encrypt(task, packed(wanted, settings))
+        base, login = await self._images.pin(caller, spec.image, base, credentials, settings)
+        ciphertext = self._vault.encrypt(task, packed(login | wanted, settings))
         return NewTask(
             task,
             caller.project,
