@@ -14,6 +14,7 @@ from taskcell_api.client import TaskView
 
 _INHERITED = {
     *("prompt", "repo", "forge", "deliver", "prepare", "setup", "check"),
+    *("image", "env", "services", "ignore_project_file"),
     *("may_change", "known_failure", "junit", "reruns", "timeout"),
 }
 
@@ -52,4 +53,4 @@ def _branch_of(task: TaskView) -> str:
         return task.base.tip.branch
     if task.result is None:
         raise Conflict(f"task {task.id} is still {task.state}; `taskcell wait {task.id}` waits for its end")
-    return f"taskcell/{task.id}"
+    return task.base.branch_for(task.id)

@@ -42,8 +42,10 @@ class Lineage(Value):
     """`Base.lineage`."""
 
     parent: Ancestor
-    branch: str | None = None  # the parent's, which a fork does not share
-    onto: str | None = None  # that branch's tip, on which the commit is made; None if it is yet to be made
+    # The parent's, which a fork does not share. A client moves it, so a fleet can name no other kind.
+    branch: Annotated[str, Field(pattern=r"^taskcell/[0-9a-z]{1,64}$")] | None = None
+    # That branch's tip, on which the commit is made. None if the branch is yet to be made.
+    onto: Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")] | None = None
     asked: tuple[str, ...] = ()  # the inherited prompts, shortened
 
     def story(self, prompt: str) -> str:

@@ -10,7 +10,15 @@ from taskcell.core.lineage import Turn
 
 TURN_ENTRIES = frozenset(
     kind.type
-    for kind in (RunStarted, ParentAdopted, PhaseStarted, SessionOpened, SessionEvent, ToolCalled, ChangeTaken)
+    for kind in (
+        RunStarted,
+        ParentAdopted,
+        PhaseStarted,
+        SessionOpened,
+        SessionEvent,
+        ToolCalled,
+        ChangeTaken,
+    )
 )
 _ASKED_LIMIT = 1000  # characters
 

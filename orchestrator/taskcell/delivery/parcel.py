@@ -30,6 +30,13 @@ class Parcel:
     body: str
     draft: bool = False
     borrowed: bool = False  # the branch is somebody's own: it is not pushed, and gets no new pull request
+    onto: str | None = None  # the branch exists, and is moved on only if it is still at this commit
+
+
+@dataclass(frozen=True)
+class BranchState:
+    tip: str | None  # None if there is no such branch
+    obstacle: str | None = None  # why it may not be moved, with the fix
 
 
 class DeliveryFailed(RunFailure):

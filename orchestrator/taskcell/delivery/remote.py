@@ -1,8 +1,8 @@
 """A repository on a forge. Commits travel by git alone, so what arrives is exactly what was checked."""
 
 import tempfile
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +15,9 @@ from taskcell.delivery.forges.api import ForgeError, patiently
 from taskcell.delivery.forges.forge import Forge, PullRequest
 from taskcell.delivery.git import Git, GitError
 from taskcell.delivery.local import LocalRepository
-from taskcell.delivery.parcel import DeliveryFailed, Notify, Parcel
+from taskcell.delivery.mirror import Mirrors
+from taskcell.delivery.parcel import BranchState, DeliveryFailed, Notify, Parcel
+from taskcell.delivery.reading import Contents, read_remote
 from taskcell.delivery.workbench import Workbench
 from taskcell.proof import Delivery
 
@@ -75,6 +77,12 @@ class RemoteRepository:
             except GitError:
                 return []
 
+    async def read(self, commit: str, paths: Sequence[str], mirrors: Mirrors) -> Contents:
+        if self._checkout:
+            with suppress(GitError):
+                return await LocalRepository(Path(self._checkout)).read(commit, paths, mirrors)
+        return await read_remote(self._access, commit, paths, mirrors)
+
     async def fetch(self, workbench: Workbench) -> None:
         if self._checkout:
             try:
@@ -98,12 +106,25 @@ class RemoteRepository:
         except ForgeError as error:
             raise DeliveryFailed(f"The forge did not list its pull requests: {error}.") from None
 
+    async def state_of(self, branch: str) -> BranchState:
+        """Raises `BadInput`. An API that does not answer is no obstacle, since delivery asks again."""
+        tip, target = (await self.refs()).commits.get(f"refs/heads/{branch}"), self._target
+        if target and self._access.forge and self._access.token:
+            with suppress(ForgeError):
+                async with FORGES[self._access.forge.kind].opened(self._access) as forge:
+                    pull = await forge.find(branch, target)
+                if pull and not pull.open:
+                    return BranchState(tip, f"{pull.url} is merged or closed. Reopen it if you can")
+        return BranchState(tip)
+
     async def _propose(
         self, forge: Forge, target: str, parcel: Parcel, workbench: Workbench, notify: Notify
     ) -> Delivery:
         pull = await patiently(lambda: forge.find(parcel.branch, target))
         # Whoever closed or merged it may have deleted the branch, which must not come back.
         closed = pull is not None and not pull.open
+        if pull and closed and parcel.onto and pull.head != parcel.commit:
+            raise DeliveryFailed(f"{pull.url} was merged or closed meanwhile, so it is not updated.")
         await self._push_all(parcel, workbench, branch=not (parcel.borrowed or closed))
         try:
             await patiently(lambda: forge.set_status(parcel))
@@ -132,8 +153,9 @@ class RemoteRepository:
             await self._push(workbench, "--force", await statement.write(workbench.git), ref)
         if branch:
             ref = f"refs/heads/{parcel.branch}"
+            lease = f"--force-with-lease={ref}:{parcel.onto or ''}"
             # Negotiation finds the base in a target that has moved on, or all history would be sent.
-            await self._push(workbench, f"--force-with-lease={ref}:", parcel.commit, ref, negotiate=True)
+            await self._push(workbench, lease, parcel.commit, ref, negotiate=True)
 
     async def _push(
         self, workbench: Workbench, mode: str, commit: str, ref: str, *, negotiate: bool = False
@@ -147,6 +169,7 @@ class RemoteRepository:
                 words = str(error).partition("error: failed to push some refs")[0].strip()
                 if "(stale info)" in words:
                     words = "the branch is already there at another commit, and is never moved"
+                    words = words if mode.endswith(":") else "the branch was moved or deleted meanwhile"
                 passing = any(sign in words for sign in _PASSING_TROUBLE)
                 raise ForgeError(words or str(error), wait=0 if passing else None) from None
 

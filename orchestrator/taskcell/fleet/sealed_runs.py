@@ -28,12 +28,16 @@ class SealedRuns:
         self._home = home
 
     @asynccontextmanager
-    async def staged(self, project: str, run: str, seal_sha256: str | None = None) -> AsyncIterator[SealedRun]:
+    async def staged(
+        self, project: str, run: str, seal_sha256: str | None = None
+    ) -> AsyncIterator[SealedRun]:
         """Verified by a key that this fleet trusts. Raises `TaskcellError`, or one of the `OUTAGES`."""
         async with AsyncExitStack() as stack:
             folder = self._home.bundle(run)
             if key := await asyncio.to_thread(self._archive_key, project, run):
-                scratch = await stack.enter_async_context(folders.claim(self._home.root / "staging", new_id()))
+                scratch = await stack.enter_async_context(
+                    folders.claim(self._home.root / "staging", new_id())
+                )
                 folder = await asyncio.to_thread(self._download, key, scratch)
             sealed = await asyncio.to_thread(lambda: SealedRun.verified(folder, self._keys(), project, run))
             if seal_sha256 not in (None, sealed.seal_sha256):

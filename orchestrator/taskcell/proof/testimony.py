@@ -133,6 +133,7 @@ def _start_faults(verdict: Verdict, started: Entry) -> Iterator[str]:
         "spec.image": verdict.image_reference,
         "spec.env": verdict.env,
         "spec.services": [service.model_dump(mode="json") for service in verdict.services],
+        "base.lineage.parent": verdict.parent and verdict.parent.model_dump(mode="json"),
         "spec.prepare": verdict.prepare,
         "spec.setup": verdict.setup,
         "spec.check": list(verdict.checks),

@@ -15,6 +15,7 @@ from taskcell.core.reasons import Reason, ReasonCode
 from taskcell.core.remote import is_upload
 from taskcell.core.result import Outcome
 from taskcell.delivery.git import GitError
+from taskcell.delivery.mirror import Mirrors
 from taskcell.delivery.parcel import DeliveryFailed, Notify, Parcel, Status
 from taskcell.delivery.published import Kind, Statement
 from taskcell.delivery.repository import Repository
@@ -23,6 +24,7 @@ from taskcell.delivery.workbench import Workbench
 from taskcell.proof import Delivery, Verdict
 from taskcell.proof.layout import VERDICT
 from taskcell.run.order import Order, Site
+from taskcell.run.prompts import whole_task
 from taskcell.run.pull_request import title_of
 
 BODY = "pr.md"
@@ -35,7 +37,7 @@ def parcel_of(order: Order, verdict: Verdict, folder: Path) -> Parcel:
     assert verdict.commit, "only a change is delivered"
     proven = verdict.outcome is Outcome.PR
     codes = ", ".join(dict.fromkeys(reason.code for reason in verdict.reasons))
-    body = folder / BODY
+    body, lineage = folder / BODY, order.base.lineage
     return Parcel(
         commit=verdict.commit,
         branch=order.branch,
@@ -43,10 +45,11 @@ def parcel_of(order: Order, verdict: Verdict, folder: Path) -> Parcel:
         status=Status(
             proven, "Proven: the checks passed in a fresh VM" if proven else f"Not proven: {codes}"
         ),
-        title=title_of(order.spec),
+        title=title_of(whole_task(order.spec, lineage)),
         body=body.read_text("utf-8") if body.exists() else "",
         draft=order.spec.draft or not proven,
         borrowed=order.spec.reprove,
+        onto=lineage.onto if lineage else None,
     )
 
 
@@ -78,6 +81,8 @@ async def deliver_verdict(
     site: Site, order: Order, verdict: Verdict, journal: Journal, workbench: Workbench | None = None
 ) -> tuple[Delivery | None, tuple[Reason, ...]]:
     """A run's own delivery, in its log. Returns what arrived, and the reason if that is not everything."""
+    if order.slot:  # the deciding run delivers
+        return None, ()
     if not await order.claim_delivery():
         message = f"Another run of this task holds the right to deliver. See `taskcell show {order.task}`."
         return None, (Reason(code=ReasonCode.DELIVERY_FAILED, message=message),)
@@ -104,7 +109,8 @@ async def deliver_verdict(
 async def _rebuilt(home: Home, order: Order, repository: Repository) -> AsyncIterator[Workbench]:
     parent = home.workbench(order.run).parent
     parent.mkdir(parents=True, exist_ok=True)
-    workbench = Workbench(Path(tempfile.mkdtemp(prefix=f"{order.run}.", dir=parent)), order.base.commit)
+    folder = Path(tempfile.mkdtemp(prefix=f"{order.run}.", dir=parent))
+    workbench = Workbench(folder, order.base.commit, Mirrors(home, order.project))
     try:
         await repository.fetch(workbench)
         await workbench.git.run("bundle", "unbundle", str(home.bundle(order.run) / "change.bundle"))

@@ -43,6 +43,7 @@ def describe_change(
             *_verdict(verdict, rows),
             *_summary(spec, account, characters),
             *_checks(verdict, rows),
+            *_attempts(verdict),
             *_allowances(verdict, rows),
             *_dependencies(verdict, rows),
             *_oversight(verdict, denied, rows),
@@ -129,6 +130,15 @@ def _notes(check: CheckOutcome, rows: int) -> Iterator[str]:
                 yield f"{label}: {_names(listing, rows)}"
 
 
+def _attempts(verdict: VerdictPredicate) -> Iterator[str]:
+    if verdict.attempts:
+        yield "### Attempts"
+        lines = [attempt.row for attempt in verdict.attempts]
+        yield _table(("Attempt", "Run", "Result", "Change", "Choice"), lines, len(lines))
+    if (chosen := verdict.chosen) and chosen.approvals:
+        yield f"Approvals decided in attempt {chosen.slot}, which its own bundle lists: {chosen.approvals}."
+
+
 def _allowances(verdict: VerdictPredicate, rows: int) -> Iterator[str]:
     lines = []
     if verdict.may_change:
@@ -186,6 +196,8 @@ def _proof(verdict: VerdictPredicate, tokens: TokenUse) -> Iterator[str]:
         f"Isolation: {verdict.isolation.name}, {verdict.isolation.enforcement} enforcement",
         f"Tokens: {used if tokens.total else 'none used'}",
     ]
+    if parent := verdict.parent:
+        facts.insert(1, f"It {parent.describe()}, and covers the whole change from the base")
     yield "### Proof"
     yield _list(facts, len(facts))
     yield "This text can be edited, and the signed verdict cannot. To verify it, with the host's public key:"

@@ -2,20 +2,26 @@
 
 import asyncio
 from contextlib import AsyncExitStack
+from pathlib import Path
 
 from taskcell.core.checks import Standing
 from taskcell.core.errors import RunFailure
-from taskcell.core.events.lifecycle import Notice, PhaseStarted
+from taskcell.core.events import event_of
+from taskcell.core.events.lifecycle import CommandFinished, Notice, PhaseStarted
+from taskcell.core.events.lineage import TurnPrompted
+from taskcell.core.reasons import ReasonCode
 from taskcell.core.text import one_line
 from taskcell.delivery.workbench import Change
-from taskcell.proof import read_blob
+from taskcell.proof import read_blob, read_entries
 from taskcell.run.agents import Agent, open_agent, warmup_for
 from taskcell.run.checks import Examiner
 from taskcell.run.citations import bad_citations, citations_in
 from taskcell.run.context import Context
 from taskcell.run.dsh.profile import offer_language_servers
 from taskcell.run.keeping import keep_change
-from taskcell.run.prompts import further_prompt, opening_prompt
+from taskcell.run.lineage.heritage import Heritage, inherit, keep_turns, require_progress
+from taskcell.run.lineage.recording import Recording
+from taskcell.run.prompts import broken_setup_remark, follow_up_remarks, further_prompt, opening_prompt
 from taskcell.run.sandbox.door import Door
 from taskcell.run.scrutiny import absences, divergence
 from taskcell.run.session import Session, open_session
@@ -29,15 +35,16 @@ async def do_work(context: Context, door: Door) -> None:
     absent = await absences(context.workbench)
     for message in absent:
         await context.journal.append(Notice(message=message))
+    heritage = await inherit(context)
     examiner = await Examiner.begin(context)
 
-    prompt = opening_prompt(spec, absent)
     retries = spec.retries if spec.check and not (spec.command or spec.report) else 0
     async with AsyncExitStack() as work_vm:
-        agent, session = await _start(context, work_vm)
+        agent, session, remarks = await start_agent(context, work_vm, heritage)
+        prompt, commits = opening_prompt(spec, [*absent, *remarks]), heritage.commits
         await work_vm.enter_async_context(door.opened(context, session))
         for tries in range(1, retries + 2):
-            change = await _turn(context, session, agent, prompt, tries)
+            change = await take_turn(context, session, agent, prompt, tries)
             if tries > retries:
                 await work_vm.aclose()  # no turn can follow, so it need not share the host with a check VM
             if change is None or spec.report:
@@ -46,6 +53,8 @@ async def do_work(context: Context, door: Door) -> None:
             if tries > retries or not (failures := await _failures(context, examiner)):
                 break
             await _send_back(context, change, tries)
+            commits[len(heritage.turns) + tries] = change.commit
+            await keep_turns(context, commits)
             prompt = further_prompt(failures, retries + 1 - tries)
 
     if not spec.command:
@@ -55,33 +64,62 @@ async def do_work(context: Context, door: Door) -> None:
             findings.bad_citations = await bad_citations(citations_in(findings.statement), context.workbench)
 
 
-async def _start(context: Context, work_vm: AsyncExitStack) -> tuple[Agent, Session]:
+async def start_agent(
+    context: Context, work_vm: AsyncExitStack, heritage: Heritage, recording: Recording | None = None
+) -> tuple[Agent, Session, list[str]]:
+    """With what the agent should be told of the work tree that it has inherited."""
+    order = context.order
     await context.journal.append(PhaseStarted(phase="start"))
-    agent = await work_vm.enter_async_context(open_agent(context))
+    agent = await work_vm.enter_async_context(open_agent(context, heritage.history, recording))
     session = await work_vm.enter_async_context(
-        open_session(context, "work", warmup=warmup_for(context.order), services=agent.services)
+        open_session(context, "work", heritage.change, warmup=warmup_for(order), services=agent.services)
     )
     async with context.halt.scope():
         await agent.start(session)  # before any of the repository's code can reach for the bridge
-    await set_up(context, session)
-    return agent, session
+    broken = await set_up(context, session, mendable=heritage.change is not None)
+    remarks = follow_up_remarks(
+        order.base.lineage.asked if order.base.lineage else (),
+        remembered=heritage.history is not None and not order.spec.command,
+        changed=heritage.change is not None,
+    )
+    return agent, session, [*remarks, *broken]
 
 
-async def set_up(context: Context, session: Session) -> None:
-    """From its end on, the agent phase's rules hold, and whatever changes is part of the change."""
+async def set_up(context: Context, session: Session, *, mendable: bool = False) -> list[str]:
+    """From its end on, the agent phase's rules hold, and whatever changes is part of the change.
+
+    A `mendable` failure may be the very thing that the agent is asked to fix, so it is returned, in words.
+    """
+    broken = []
     async with context.halt.scope():
         await offer_language_servers(session.guest, context.order.spec.language_servers)
     if context.order.spec.setup:
         await context.journal.append(PhaseStarted(phase="setup"))
-        await session.run_setup()
+        try:
+            await session.run_setup()
+        except RunFailure as failure:
+            if not mendable or failure.reason.code is not ReasonCode.SETUP_FAILED:
+                raise
+            broken = await asyncio.to_thread(_broken_setup, context.site.home.bundle(context.order.run))
     async with context.halt.scope():
         await session.workspace.mark()
     await session.gate.enter("agent")
+    return broken
 
 
-async def _turn(context: Context, session: Session, agent: Agent, prompt: str, tries: int) -> Change | None:
+def _broken_setup(folder: Path) -> list[str]:
+    events = map(event_of, read_entries(folder, types={CommandFinished.type}))
+    results = [event.result for event in events if isinstance(event, CommandFinished)]
+    return [broken_setup_remark(last.command, read_blob(folder, last.output)) for last in results[-1:]]
+
+
+async def take_turn(
+    context: Context, session: Session, agent: Agent, prompt: str, tries: int
+) -> Change | None:
     """Returns the change if the turn made a new one. Undoing everything leaves the last one standing."""
     await context.journal.append(PhaseStarted(phase="agent"))
+    told = await context.journal.put_blob(prompt.encode(errors="replace"))
+    await context.journal.append(TurnPrompted(prompt=told))
     try:
         await agent.work(session, prompt)
         async with context.halt.scope():
@@ -89,6 +127,8 @@ async def _turn(context: Context, session: Session, agent: Agent, prompt: str, t
     except RunFailure:
         await salvage(context, session, tries)
         raise
+    if change and tries == 1:
+        require_progress(context.order, change)
     if change:
         await keep_change(context, change, tries)
     return change

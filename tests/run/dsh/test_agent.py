@@ -12,7 +12,7 @@ from taskcell.core.providers import DEFAULT_MODEL, Model
 from taskcell.gateway.faults import ATTEMPTS
 from taskcell.gateway.transcript import request_body
 from taskcell.run.dsh import DshWarmup, profile
-from taskcell.run.dsh.sessions import session_file
+from taskcell.run.dsh.sessions import session_lines
 from taskcell.vm.guest import Command
 from taskcell.vm.launcher import Launcher
 from taskcell_api.scripted_model import Call, Forever, HalfStream, Hang, Say, Status
@@ -151,10 +151,10 @@ async def test_the_log_holds_each_call_before_its_decision_and_all_of_the_sessio
         kinds = [type(event) for event in task.journal.of((ModelResponded, ToolCalled, ToolDecided))]
         assert kinds == [ModelResponded, ToolCalled, ToolDecided, ModelResponded, ModelResponded]
         assert max(len(event.model_dump_json()) for event in task.journal.events) < 2000
-        rebuilt = session_file(task.agent.session, task.journal.events, task.journal.blobs.get)
+        rebuilt = session_lines(task.agent.session, task.journal.events, task.journal.blobs.get)
         await task.guest.run(Command(["sleep", "1"]))  # dsh writes its own copy a little later
         own = await sh(task.guest, f"cat ~/.dsh/sessions/*/{task.agent.session}/session.v4.jsonl")
-        assert list(map(json.loads, rebuilt.splitlines())) == list(map(json.loads, own.splitlines()))
+        assert list(map(json.loads, rebuilt)) == list(map(json.loads, own.splitlines()))
 
 
 @pytest.mark.parametrize("lost", [ToolCalled, ToolDecided])

@@ -22,6 +22,7 @@ class PullRequest:
     url: str
     open: bool
     draft: bool
+    head: str = ""  # its last commit
     node: str = ""  # GitHub's name for it in GraphQL
 
 

@@ -27,6 +27,7 @@ class _Repository(BaseModel):
 class _Side(BaseModel):
     label: str  # the branch; `ref` stops being that once the branch is deleted
     repo_id: int
+    sha: str = ""
 
 
 class _Pull(BaseModel):
@@ -38,7 +39,7 @@ class _Pull(BaseModel):
     base: _Side
 
     def plain(self) -> PullRequest:
-        return PullRequest(self.number, self.html_url, self.state == "open", self.draft)
+        return PullRequest(self.number, self.html_url, self.state == "open", self.draft, self.head.sha)
 
 
 class Gitea(Forge):

@@ -22,15 +22,21 @@ class _Repository(BaseModel):
     archived: bool = False
 
 
+class _Head(BaseModel):
+    sha: str = ""
+
+
 class _Pull(BaseModel):
     number: int
     html_url: WebUrl
     state: str = "open"
     draft: bool = False
     node_id: str = ""
+    head: _Head = _Head()
 
     def plain(self) -> PullRequest:
-        return PullRequest(self.number, self.html_url, self.state == "open", self.draft, self.node_id)
+        is_open = self.state == "open"
+        return PullRequest(self.number, self.html_url, is_open, self.draft, self.head.sha, self.node_id)
 
 
 class _Mutation(BaseModel):

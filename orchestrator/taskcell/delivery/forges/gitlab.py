@@ -24,11 +24,12 @@ class _MergeRequest(BaseModel):
     web_url: WebUrl
     state: str = "opened"
     draft: bool = False
+    sha: str | None = None
     source_project_id: int | None = None
     target_project_id: int | None = None
 
     def plain(self) -> PullRequest:
-        return PullRequest(self.iid, self.web_url, self.state == "opened", self.draft)
+        return PullRequest(self.iid, self.web_url, self.state == "opened", self.draft, self.sha or "")
 
 
 class GitLab(Forge):

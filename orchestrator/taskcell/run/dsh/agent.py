@@ -1,6 +1,7 @@
 """One task's use of the dsh that waits in its guest."""
 
 import asyncio
+import re
 import signal
 import uuid
 from collections.abc import AsyncIterator, Mapping
@@ -15,7 +16,7 @@ from taskcell.run.dsh import profile
 from taskcell.run.dsh.bridge import Bridge
 from taskcell.run.dsh.control import Control, DshFailure
 from taskcell.run.dsh.permissions import Authority
-from taskcell.run.dsh.sessions import assistant_text, turn_ending
+from taskcell.run.dsh.sessions import History, assistant_text, turn_ending
 from taskcell.vm.channel import Stream
 from taskcell.vm.guest import Guest, GuestRefusal
 
@@ -32,10 +33,11 @@ class Turn:
 class DshAgent:
     """A turn has no deadline of its own: the caller's timeout cancels it, and ends the guest's processes."""
 
-    def __init__(self, journal: Journal, authority: Authority) -> None:
-        self.session = f"session-{uuid.uuid4().hex}"
+    def __init__(self, journal: Journal, authority: Authority, history: History | None = None) -> None:
+        self.session = history.session if history else f"session-{uuid.uuid4().hex}"
+        self._history = history
         self._authority = authority
-        self._bridge = Bridge(QuotaJournal(journal, "dsh"), authority, self._watch)
+        self._bridge = Bridge(QuotaJournal(journal, "dsh"), authority, self._watch, history=history)
         self._text = ""
         self._ending: str | None = None
 
@@ -50,12 +52,15 @@ class DshAgent:
             self._control = Control(await guest.attach(profile.RESIDENT))
         except GuestRefusal as refusal:
             raise DshFailure(f"dsh is not running in the guest: {refusal}") from None
+        if self._history:
+            await self._restore(guest, self._history)
         async with deadline("take up the task", _ANSWER_SECONDS * self._patience):
             self._bridge.expect()
             await self._control.process.signal(signal.SIGUSR2)
             await self._control.while_alive(self._bridge.command("begin", env={**home, **env}))
             # The cheapest request that makes a session. It comes after `begin`, which reseeds.
-            await self._control.request("session/working-directory/get", {"sessionId": self.session})
+            opening = "session/resume" if self._history else "session/working-directory/get"
+            await self._control.request(opening, {"sessionId": self.session})
             await self._bridge.send_mode()
 
     async def turn(self, prompt: str) -> Turn:
@@ -81,6 +86,12 @@ class DshAgent:
         """Leave dsh running, with no host, for the next `start`."""
         self._bridge.close()
         await self._control.process.detach()
+
+    async def _restore(self, guest: Guest, history: History) -> None:
+        if not re.fullmatch(r"session-[0-9a-f]{32}", history.session):  # an earlier guest's word
+            raise DshFailure("The earlier log names a session that no host began. Submit a new task.")
+        path = f"{profile.SESSIONS}/{history.session}/session.v4.jsonl"
+        await guest.put(path, history.file, user=self._authority.policy.user)
 
     def _watch(self, session: str, event: dict[str, Any]) -> None:
         if session == self.session:

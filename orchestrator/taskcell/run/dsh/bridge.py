@@ -18,7 +18,7 @@ from taskcell.run.dsh import messages
 from taskcell.run.dsh.control import DshFailure
 from taskcell.run.dsh.lines import LineSplitter
 from taskcell.run.dsh.permissions import Authority, Permissions, Question
-from taskcell.run.dsh.sessions import log_event
+from taskcell.run.dsh.sessions import History, log_event
 
 MAX_MESSAGE = 32 * MIB
 MAX_HELD = 64  # questions that wait for an approval
@@ -48,12 +48,14 @@ class Bridge:
         authority: Authority,
         on_event: Callable[[str, dict[str, Any]], None] = lambda session, event: None,
         on_escalation: Callable[[messages.EscalationQuestion], None] = lambda allowed: None,
+        history: History | None = None,
     ) -> None:
         self.expected = False
         self._journal = journal
         self._authority = authority
         self._mode: FileMode | None = None  # the last that dsh was sent
         self._permissions = Permissions(journal, authority)
+        self._history = history
         self._on_event = on_event
         self._on_escalation = on_escalation
         self._stream: Stream | None = None
@@ -138,6 +140,8 @@ class Bridge:
             case messages.Session(session=session, parent=parent, header=header):
                 blob = await self._journal.put_blob(compact(header))
                 await self._journal.append(SessionOpened(session=session, parent=parent, header=blob))
+            case messages.Happened() if self._history and self._history.holds(message.session, message.event):
+                pass  # the log has it already
             case messages.Happened(session=session, event=event):
                 await log_event(self._journal, session, event)
                 self._on_event(session, event)

@@ -13,6 +13,7 @@ RESIDENT = "dsh"
 WORKSPACE = "/workspace"
 PLACEHOLDER_KEY = "the-gateway-adds-the-key"
 FOLDER = "/run/taskcell/harness"  # root's, so that the agent cannot edit it; profile.yml names it too
+SESSIONS = "/home/agent/.dsh/sessions/--workspace--"  # profile.yml's root, and dsh's spelling of WORKSPACE
 
 _HOME = "/run/taskcell/dsh"
 GATEWAY = "http://127.0.0.1:7700"

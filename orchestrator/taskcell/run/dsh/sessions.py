@@ -1,12 +1,14 @@
 """dsh's session events as log entries, and a session's file rebuilt from those entries."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from taskcell.core.events.agent import SessionEvent, SessionOpened, ToolCalled
 from taskcell.core.events.base import Event
+from taskcell.core.events.lineage import ParentAdopted
 from taskcell.core.journal import Journal
 from taskcell.core.text import one_line
 from taskcell.core.units import KIB
@@ -26,6 +28,19 @@ _MAIN_ARGUMENTS = (
     "job_id",
     "sessionId",
 )
+
+
+@dataclass(frozen=True)
+class History:
+    """A session as an earlier run left it."""
+
+    session: str
+    file: bytes
+    events: int
+
+    def holds(self, session: str, event: dict[str, Any]) -> bool:
+        """dsh reports a resumed session from its first event, whose `seq` is 0."""
+        return session == self.session and isinstance(seq := event.get("seq"), int) and seq < self.events
 
 
 async def log_event(journal: Journal, session: str, event: dict[str, Any]) -> None:
@@ -73,15 +88,20 @@ def turn_ending(event: dict[str, Any]) -> str | None:
     )
 
 
-def session_file(session: str, events: Iterable[Event], read_blob: Callable[[str], bytes]) -> bytes:
-    """The `session.v4.jsonl` from which dsh can resume that session."""
-    lines = []
+def session_lines(
+    session: str, events: Iterable[Event | None], read_blob: Callable[[str], bytes]
+) -> Iterator[bytes]:
+    """Those of the `session.v4.jsonl` from which dsh can resume that session: a header, then its events."""
+    begun = False
     for event in events:
-        if isinstance(event, SessionOpened) and event.session == session:
-            lines = [read_blob(event.header)]
-        elif isinstance(event, SessionEvent) and event.session == session:
-            lines.append(read_blob(event.blob) if event.blob else compact(event.event))
-    return b"".join(line + b"\n" for line in lines)
+        if isinstance(event, ParentAdopted) and event.history:
+            begun = True
+            yield from read_blob(event.history).splitlines()
+        elif isinstance(event, SessionOpened) and event.session == session and not begun:
+            begun = True
+            yield read_blob(event.header)
+        elif isinstance(event, SessionEvent) and event.session == session and begun:
+            yield read_blob(event.blob) if event.blob else compact(event.event)
 
 
 def _summary(arguments: str) -> str:
