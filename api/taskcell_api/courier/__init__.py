@@ -112,7 +112,7 @@ class Courier:
         try:
             _run(landing.land(task, receipt, shelf.bundle, acceptance))
         except GitError as error:
-            branch = f"taskcell/{task.id}"
+            branch = task.base.branch_for(task.id)
             raise NotLanded(
                 f"task {task.id} has ended, but its work was not put in {receipt.start.repository}: {error}\n"
                 f"`taskcell wait {task.id}` tries again. In any other clone, run: "

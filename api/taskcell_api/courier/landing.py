@@ -24,7 +24,7 @@ def is_due(task: TaskView, receipt: Receipt) -> bool:
 
 
 async def land(task: TaskView, receipt: Receipt, bundle: Path, acceptance: bytes | None) -> None:
-    """The only branch that it makes is `taskcell/TASK`, whatever the fleet says. Raises `GitError`."""
+    """Whatever the fleet says, it only makes or fast-forwards a `taskcell/` branch. Raises `GitError`."""
     commit = task.result.commit if task.result else None
     assert commit, "it is due"
     clone, sent = Path(as_native(receipt.start.repository)), receipt.start.commit
@@ -36,9 +36,12 @@ async def land(task: TaskView, receipt: Receipt, bundle: Path, acceptance: bytes
             raise GitError(f"its verdict is not about commit {sent[:12]}, which was sent")
         await repository.publish(commit, statements)
         return
+    lineage = task.base.lineage
+    branch, onto = (lineage and lineage.branch) or f"taskcell/{task.id}", lineage.onto if lineage else None
     async with borrowing(clone) as git:
         await git.run("bundle", "unbundle", str(bundle / CHANGE))
-        if await git.text("rev-list", "-1", "--parents", "--end-of-options", commit) != f"{commit} {sent}":
-            raise GitError(f"its commit is not made on {sent[:12]}, which was sent")
+        parents = await git.text("rev-list", "-1", "--parents", "--end-of-options", commit)
+        if parents != f"{commit} {onto or sent}":
+            raise GitError(f"its commit is not made on {(onto or sent)[:12]}, which was sent")
         await repository.publish(commit, statements)
-        await repository.add_branch(f"taskcell/{task.id}", commit, Workbench(git.folder, sent))
+        await repository.add_branch(branch, commit, Workbench(git.folder, sent), onto)

@@ -13,7 +13,7 @@ from taskcell.core.text import one_line
 from taskcell.delivery.git import FRUGAL, Git, GitError
 from taskcell.delivery.mirror import Mirrors
 from taskcell.delivery.ownership import as_owner
-from taskcell.delivery.parcel import Notify, Parcel
+from taskcell.delivery.parcel import BranchState, Notify, Parcel
 from taskcell.delivery.published import Statement
 from taskcell.delivery.reading import Contents, read_files
 from taskcell.delivery.workbench import Workbench
@@ -49,21 +49,34 @@ class LocalRepository:
     async def deliver(self, parcel: Parcel, workbench: Workbench, notify: Notify) -> Delivery:
         await self.publish(parcel.commit, parcel.statements)
         if not parcel.borrowed:
-            await self.add_branch(parcel.branch, parcel.commit, workbench)
+            await self.add_branch(parcel.branch, parcel.commit, workbench, parcel.onto)
         return Delivery(branch=parcel.branch)
 
     async def publish(self, commit: str, statements: Sequence[Statement]) -> None:
         for statement in statements:
             await self._git.run("update-ref", statement.kind.ref(commit), await statement.write(self._git))
 
-    async def add_branch(self, branch: str, commit: str, workbench: Workbench) -> None:
-        """With the commit's objects. A branch that is elsewhere is never moved."""
-        ref = f"refs/heads/{branch}"
-        if await self._git.text("for-each-ref", "--format=%(objectname)", ref) != commit:
+    async def state_of(self, branch: str) -> BranchState:
+        """Moving a branch that is checked out would make its work tree look like the reverse of the move."""
+        found = await self._git.text(
+            "for-each-ref", "--format=%(objectname) %(worktreepath)", f"refs/heads/{branch}"
+        )
+        tip, _, place = found.partition(" ")
+        obstacle = f"{branch} is checked out in {one_line(place, 400)}. Switch to another branch there"
+        return BranchState(tip or None, obstacle if place else None)
+
+    async def add_branch(
+        self, branch: str, commit: str, workbench: Workbench, onto: str | None = None
+    ) -> None:
+        """With the commit's objects. A branch that exists is moved only from `onto`."""
+        ref, state = f"refs/heads/{branch}", await self.state_of(branch)
+        if state.tip != commit:
+            if onto and (state.tip != onto or state.obstacle):
+                raise GitError(state.obstacle or f"{branch} was moved or deleted meanwhile")
             pack, wanted = workbench.folder / "parcel.pack", f"{commit}\n^{workbench.base}\n".encode()
             await workbench.git.run("pack-objects", "-q", "--revs", "--stdout", stdin=wanted, into=pack)
             await self._git.run("index-pack", "--stdin", "--strict", stdin=pack)
-            await self._git.run("update-ref", "-m", "taskcell", ref, commit, "")
+            await self._git.run("update-ref", "-m", "taskcell", ref, commit, onto or "")
 
     async def origin(self) -> Remote:
         """The URL as the config file spells it; no rewriting rule or helper there is used."""

@@ -61,7 +61,7 @@ class ChangedPath:
 
 @dataclass(frozen=True)
 class Change:
-    """A commit that descends from the base. If the host made it, the base is its only parent."""
+    """A commit that descends from the base. If the host made it, it has one parent: see `Workbench.onto`."""
 
     commit: str
     tree: str
@@ -77,6 +77,7 @@ class Workbench:
     def __init__(self, folder: Path, base: str, mirrors: Mirrors | None = None) -> None:
         self.folder = folder
         self.base = base
+        self.onto: str | None = None  # the parent of its commits, if that is a descendant of the base
         self.mirrors = mirrors
         self.git = Git(folder)
         self.base_packs: tuple[Path, ...] = ()
@@ -144,7 +145,7 @@ class Workbench:
     async def commit(self, tree: str, *, author: str, message: str) -> Change | None:
         name, _, address = author.removesuffix(">").partition(" <")
         signed = dataclasses.replace(self.git, settings={"user.name": name, "user.email": address})
-        commit = await signed.text("commit-tree", tree, "-p", self.base, stdin=message.encode())
+        commit = await signed.text("commit-tree", tree, "-p", self.onto or self.base, stdin=message.encode())
         return await self.adopt(commit)
 
     async def adopt(self, commit: str) -> Change | None:
