@@ -33,7 +33,7 @@ class _Found:
 
 def wanted(policy: Policy, spec: TaskSpec) -> frozenset[str] | None:
     """The presets that a task could use. None means all, since they are all open during setup."""
-    return None if spec.setup or spec.prepare else policy.registries
+    return None if spec.setup or spec.preparation or spec.build else policy.registries
 
 
 async def discover(
