@@ -57,12 +57,17 @@ class Access:
             "http.proxy": self._proxy(self.git_url) or "",
         }
         if self.token:
-            settings[f"http.{self.git_url}.extraHeader"] = f"Authorization: Basic {self._basic}"
+            settings[f"http.{self.git_url}.extraHeader"] = f"Authorization: {self.authorization}"
         if path := self._ca_file:
             settings["http.sslCAInfo"] = path
         if os.path.isdir(folder := self.environment.get("SSL_CERT_DIR", "")):
             settings["http.sslCAPath"] = folder
         return settings
+
+    @property
+    def authorization(self) -> str:
+        """What git and LFS send, if there is a token."""
+        return f"Basic {self._basic}"
 
     def client(self, url: str) -> httpx.AsyncClient:
         """Blocks while it loads certificates. It carries no token by itself."""

@@ -12,7 +12,7 @@ from taskcell.delivery.git import Git
 from taskcell.delivery.ownership import as_owner
 
 # Fixed, so that publishing a statement again makes the same commit.
-_IDENTITY = {
+IDENTITY = {
     f"GIT_{role}_{field}": value
     for role in ("AUTHOR", "COMMITTER")
     for field, value in (("NAME", "taskcell"), ("EMAIL", "taskcell@localhost"), ("DATE", "@946684800 +0000"))
@@ -40,7 +40,7 @@ class Statement:
         """Adds its objects to a repository, and returns their commit."""
         blob = await git.text("hash-object", "-w", "--no-filters", "--stdin", stdin=self.content)
         tree = await git.text("mktree", stdin=f"100644 blob {blob}\t{self.kind.file}\n".encode())
-        author = dataclasses.replace(git, environment=_IDENTITY)
+        author = dataclasses.replace(git, environment=IDENTITY)
         return await author.text("commit-tree", "--no-gpg-sign", "-m", self.kind.file, tree)
 
 

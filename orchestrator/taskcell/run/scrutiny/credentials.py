@@ -3,13 +3,16 @@
 import asyncio
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from types import MappingProxyType
 
 from pydantic import SecretStr
 
 from taskcell.core.reasons import Reason, ReasonCode
 from taskcell.core.text import one_line
 from taskcell.delivery.git import GitError
-from taskcell.delivery.objects import map_blobs, new_blob, old_blob
+from taskcell.delivery.objects import PIECE, map_blobs, new_blob, old_blob
 from taskcell.delivery.workbench import Change, Workbench
 from taskcell.gateway.egress.masking import spellings
 from taskcell.run.scrutiny.wording import some_of
@@ -18,6 +21,7 @@ SHORTEST = 8  # local model servers take any key, and people give them `x` or `n
 
 # Dropped from both sides, so that wrapped base64, spaced hex, UTF-16 and UTF-32 need no forms of their own.
 _FILLER = b"\0\t\n\r "
+_NONE: Mapping[str, Path] = MappingProxyType({})
 
 
 class Needles:
@@ -41,11 +45,12 @@ class Needles:
 
 
 async def find_values(
-    bench: Workbench, change: Change, credentials: Mapping[str, SecretStr]
+    bench: Workbench, change: Change, credentials: Mapping[str, SecretStr], lfs: Mapping[str, Path] = _NONE
 ) -> tuple[Reason, ...]:
+    """`lfs` has the content of the change's new LFS files, by their paths."""
     needles = Needles({name: value.get_secret_value() for name, value in credentials.items()})
     try:
-        places = await _search(bench, change, needles, inherited=True)
+        places = await _search(bench, change, needles, lfs, inherited=True)
     except GitError as error:
         message = f"The change could not be searched for secrets ({error}), so it was withheld. Submit again."
         return (Reason(code=ReasonCode.SECRET_IN_CHANGE, message=message),)
@@ -60,9 +65,9 @@ async def find_values(
 
 
 async def find_placeholders(
-    bench: Workbench, change: Change, placeholders: Mapping[str, str]
+    bench: Workbench, change: Change, placeholders: Mapping[str, str], lfs: Mapping[str, Path] = _NONE
 ) -> tuple[Reason, ...]:
-    if not (places := await _search(bench, change, Needles(placeholders), inherited=False)):
+    if not (places := await _search(bench, change, Needles(placeholders), lfs, inherited=False)):
         return ()
     message = (
         f"The change holds the placeholder of {some_of(places, '; ')}. A placeholder is worthless outside "
@@ -72,7 +77,9 @@ async def find_placeholders(
     return (Reason(code=ReasonCode.SECRET_IN_CHANGE, message=message),)
 
 
-async def _search(bench: Workbench, change: Change, needles: Needles, *, inherited: bool) -> list[str]:
+async def _search(
+    bench: Workbench, change: Change, needles: Needles, lfs: Mapping[str, Path], *, inherited: bool
+) -> list[str]:
     """With `inherited`, what a changed file held at the base counts too, since a patch quotes old lines."""
     if not needles:
         return []
@@ -80,17 +87,25 @@ async def _search(bench: Workbench, change: Change, needles: Needles, *, inherit
     brought = await _brought(bench, change) if inherited else []
     held = await map_blobs(bench.git, [change.commit, *blobs, *brought], needles.among)
 
+    def shown(path: str) -> str:
+        return (
+            "a file whose name cannot be shown" if needles.among([os.fsencode(path)]) else one_line(path, 120)
+        )
+
     def places() -> Iterator[str]:
         yield from (f"{name} in the commit's message" for name in sorted(held[change.commit]))
         for path in change.paths:
             before, after = (held.get(blob or "", frozenset()) for blob in (old_blob(path), new_blob(path)))
-            in_name = needles.among([os.fsencode(path.path)])
-            shown = "a file whose name cannot be shown" if in_name else one_line(path.path, 120)
+            in_name, where = needles.among([os.fsencode(path.path)]), shown(path.path)
             if inherited or path.added:
                 yield from (f"{name} in the name of a file" for name in sorted(in_name))
-            yield from (f"{name} in {shown}" for name in sorted(after - before))
+            yield from (f"{name} in {where}" for name in sorted(after - before))
             if inherited:
-                yield from (f"{name} in {shown}, which held it at the base" for name in sorted(before))
+                yield from (f"{name} in {where}, which held it at the base" for name in sorted(before))
+        for name_in_tree, content in lfs.items():
+            with content.open("rb") as file:
+                names = needles.among(iter(partial(file.read, PIECE), b""))
+            yield from (f"{name} in {shown(name_in_tree)}" for name in sorted(names))
 
     found = await asyncio.to_thread(lambda: list(dict.fromkeys(places())))
     return found or sorted({f"{name} in one of its commits" for each in brought for name in held[each]})
