@@ -8,10 +8,12 @@ from taskcell.core.journal import Journal
 from taskcell.core.result import Denial
 from taskcell.gateway.egress import Egress
 from taskcell.gateway.registries import RegistrySet
+from taskcell.run.apt_sources import for_image
 from taskcell.run.equip import equip, host_extra_cas
 from taskcell.run.order import Order
 from taskcell.run.switch import Switch
 from taskcell.vm.guest import Guest
+from taskcell_images import RootImage
 
 
 class Network:
@@ -43,12 +45,12 @@ class Network:
         async with self._egress:
             yield
 
-    async def equip(self, guest: Guest) -> Mapping[str, str]:
+    async def equip(self, guest: Guest, root: RootImage) -> Mapping[str, str]:
         """Returns the variables that the guest's commands need, the secrets' placeholders among them."""
         trust = await equip(
             guest,
             ca_pem=self.egress.ca_pem + self._extra_cas,
-            files=self.registries.guest_files,
+            files=for_image(self.registries.guest_files, root),
             git_hosts=[rule.subject.partition(":")[0] for rule in self._order.policy.network.rules],
         )
         return {**trust, **self.registries.guest_environment, **self.egress.placeholders}

@@ -152,7 +152,7 @@ async def open_session(
         workspace = Workspace(guest, context.workbench, context.order.policy.user)
         try:
             async with context.halt.scope():
-                own = await context.network.equip(guest)
+                own = await context.network.equip(guest, context.images.root)
                 environment = {**over_image(context.images.root.env, context.order.spec.variables), **own}
                 if role != "prepare":
                     await workspace.receive(change, context.order.branch, layer.pack if layer else None)
