@@ -4,7 +4,7 @@ WORKERS := 2
 
 PACKAGES := git ca-certificates python3 python3-venv qemu-system-x86 mmdebstrap debian-archive-keyring \
 	uidmap fakeroot erofs-utils e2fsprogs zstd util-linux bubblewrap skopeo umoci
-TEST_PACKAGES := curl rsync openssl openssh-client default-jre-headless chromium sudo systemd
+TEST_PACKAGES := curl git-lfs rsync openssl openssh-client default-jre-headless chromium sudo systemd
 
 # The lanes that start guests need root, for namespaces, cgroups and the jailer.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo -H --preserve-env=TASKCELL_CACHE,CI env PATH="$$PATH" PYTHONDONTWRITEBYTECODE=1)

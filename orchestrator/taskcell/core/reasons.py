@@ -12,6 +12,7 @@ class ReasonCode(StrEnum):
     CHECKS_WEAKENED = "checks_weakened"
     PROTECTED_PATH = "protected_path"
     SECRET_IN_CHANGE = "secret_in_change"
+    CONTENT_MISSING = "content_missing"
     AGENT_FAILED = "agent_failed"
     EMPTY_REPORT = "empty_report"
     BAD_CITATION = "bad_citation"

@@ -209,6 +209,7 @@ class Base(Value):
     forge: ForgeAddress | None = None
     target: str | None = None  # the pull request's branch; None if the task opens none
     checkout: str | None = None  # the submitter's clone, when `repository` is its origin
+    within: tuple[str, ...] | None = None  # where the forge's token may fetch submodules; None for all of it
     described: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # each project file's keys in use
     image: PinnedImage | None = None  # None for the default image
     lineage: Lineage | None = None

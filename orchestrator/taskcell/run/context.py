@@ -16,6 +16,7 @@ from taskcell.run.findings import Findings
 from taskcell.run.halt import Halt
 from taskcell.run.network import Network
 from taskcell.run.order import Order, Site
+from taskcell.run.parts.supply import Supply
 from taskcell.run.passes import Passes
 from taskcell.run.switch import Switch
 from taskcell.run.witness import Quota
@@ -43,6 +44,10 @@ class Context:
     @cached_property
     def layers(self) -> Layers:
         return Layers(self.journal)
+
+    @cached_property
+    def parts(self) -> Supply:
+        return Supply(self.order, self.journal, self.bundle, self.workbench, self.switch)
 
     @property
     def size(self) -> VmSize:

@@ -19,6 +19,7 @@ class Findings:
     examination: Examination = field(default_factory=Examination)  # always of `change`
     objections: tuple[Reason, ...] = ()  # from reading `change`
     allowed: tuple[str, ...] = ()  # its protected paths that --may-change let through
+    stranded: tuple[Reason, ...] = ()  # work that no commit holds: edits inside submodules
     divergence: tuple[Reason, ...] = ()
     setbacks: tuple[Reason, ...] = ()  # why the agent was last sent back to work
     failures: list[Reason] = field(default_factory=list)  # what cut the run short

@@ -6,6 +6,7 @@ from taskcell.core.reasons import ReasonCode
 from taskcell.delivery.git import GitError
 from taskcell.run.agents import warmup_for
 from taskcell.run.context import Context
+from taskcell.run.scrutiny.missing import absences
 
 
 async def get_ready(context: Context) -> None:
@@ -28,6 +29,9 @@ async def get_ready(context: Context) -> None:
     except GitError as error:
         message = f"The base commit could not be read ({error}). Check that the repository still has it."
         raise RunFailure(ReasonCode.SETUP_FAILED, message) from None
+    await context.parts.gather()
+    for message in absences(context.parts.base):
+        await context.journal.append(Notice(message=message))
     context.findings.images = await launcher.images(context.progress)
     if not (order.spec.reprove or order.entrants):
         await launcher.prepare(context.size, warmup_for(order), context.progress)

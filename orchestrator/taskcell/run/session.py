@@ -156,6 +156,7 @@ async def open_session(
                 environment = {**over_image(context.images.root.env, context.order.spec.variables), **own}
                 if role != "prepare":
                     await workspace.receive(change, context.order.branch, layer.pack if layer else None)
+                    await context.parts.send(guest, change)
             async with AsyncExitStack() as watch:
                 witness = witnessing(guest, context.journal, request.id, context.witness_quota)
                 await watch.enter_async_context(witness)
