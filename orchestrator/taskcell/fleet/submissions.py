@@ -107,10 +107,12 @@ class Submissions:
         environment, scratch = environment_with(settings), self._home.workbench(task).parent
         async with self._uploads.staged(caller.project, spec.repo) as upload:
             with lent.explaining():
-                base, policy = await admit(spec, policy, wanted, config, environment, scratch, upload)
+                mirrors = Mirrors(self._home, caller.project)
+                base, policy = await admit(
+                    spec, policy, wanted, config, environment, scratch, upload, mirrors
+                )
                 repository = open_repository(base, wanted, environment, upload)
                 base = await self._follow_ups.pin(caller, spec, base, repository)
-                mirrors = Mirrors(self._home, caller.project)
                 spec, policy, base = await with_project(
                     spec, policy, base, repository, mirrors, config, stored_policy=own_policy is None
                 )

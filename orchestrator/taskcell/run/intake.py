@@ -11,6 +11,7 @@ from pydantic import SecretStr
 from taskcell.core.errors import BadInput
 from taskcell.core.task import Base, TaskSpec
 from taskcell.delivery.git import GitError
+from taskcell.delivery.mirror import Mirrors
 from taskcell.delivery.repository import Repository, pin
 from taskcell.policy.document import Policy
 from taskcell.policy.operator import OperatorConfig
@@ -25,6 +26,7 @@ async def admit(
     environment: Mapping[str, str] = os.environ,
     scratch: Path | None = None,
     upload: Path | None = None,
+    mirrors: Mirrors | None = None,
 ) -> tuple[Base, Policy]:
     """The pinned base, and the policy as the operator's ceiling completes it.
 
@@ -33,12 +35,12 @@ async def admit(
 
     async def choose(repository: Repository) -> Base:
         if spec.reprove:
-            return await pin_branch(repository, spec, scratch or Path(tempfile.gettempdir()))
+            return await pin_branch(repository, spec, scratch or Path(tempfile.gettempdir()), mirrors)
         return await repository.pin(spec.ref)
 
     policy = config.admit(policy, spec)
     try:
-        base = await pin(spec, credentials, environment, choose, upload)
+        base = await pin(spec, credentials, environment, choose, upload, mirrors)
     except GitError as error:
         raise BadInput(f"Git cannot read {spec.repo}: {error}. Check it with `git fsck`.") from None
     if base.target is None and not spec.reprove and (spec.draft or spec.target):
