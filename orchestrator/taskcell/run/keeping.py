@@ -21,6 +21,8 @@ async def keep_change(context: Context, change: Change, tries: int = 1) -> None:
     bundled = await bench.write_bundle(
         change, context.order.branch, with_base=not context.order.base.repository
     )
+    if not context.order.spec.reprove:  # whose content the repository has
+        await context.parts.keep((await context.parts.new_content(change)).values())
     await context.bundle.add("change.bundle", bundled)
     await context.bundle.add("change.patch", await bench.write_patch(change))
     await context.journal.append(

@@ -6,9 +6,11 @@ from contextlib import suppress
 from taskcell.core.errors import LogUnavailable, RunFailure
 from taskcell.core.events.lifecycle import Notice
 from taskcell.delivery.git import GitError
+from taskcell.delivery.parts.declared import new_pointers
 from taskcell.delivery.workbench import Change
 from taskcell.run.context import Context
 from taskcell.run.keeping import keep_change
+from taskcell.run.parts.edits import take_edits
 from taskcell.run.prompts import commit_message
 from taskcell.run.session import Session
 from taskcell.run.workspace import unusable_change
@@ -38,10 +40,14 @@ async def take_change(context: Context, session: Session) -> Change | None:
     tree, warnings = await session.workspace.take(pack)
     if warnings:
         await context.journal.append(Notice(message=f"Git, in the guest, said of the change: {warnings}"))
-    if context.findings.change and tree == context.findings.change.tree:
-        return None
+    change, last = None, context.findings.change
     try:
-        message = commit_message(order.spec, order.task)
-        return await bench.take(pack, tree, author=order.spec.author, message=message)
+        if last is None or tree != last.tree:
+            message = commit_message(order.spec, order.task, order.base.lineage)
+            change = await bench.take(pack, tree, author=order.spec.author, message=message)
+        if change and context.parts.sent_to(session.guest).lfs:
+            await context.parts.take_content(session.guest, (await new_pointers(bench.git, change)).values())
     except GitError as error:
         raise unusable_change(str(error)) from None
+    await take_edits(context, session.guest, change or last)
+    return change

@@ -12,7 +12,7 @@ from taskcell.run.findings import Findings
 
 def judge(spec: TaskSpec, findings: Findings) -> tuple[Outcome, tuple[Reason, ...]]:
     reasons = list(_cut_short(findings) if findings.failures else _unproven(spec, findings))
-    reasons += [*findings.objections, *findings.divergence]
+    reasons += [*findings.objections, *(() if spec.report else findings.stranded), *findings.divergence]
     if not reasons:
         return Outcome.REPORT if spec.report else Outcome.PR, ()
     # A shortage that the agent worked around is no fault. When the run failed, it is the likely cause.
@@ -30,6 +30,8 @@ def _cut_short(findings: Findings) -> Iterator[Reason]:
 def _unproven(spec: TaskSpec, findings: Findings) -> Iterator[Reason]:
     if spec.report:
         yield from _report_faults(findings)
+    elif findings.change is None and findings.stranded:
+        return
     elif findings.change is None:
         yield Reason(
             code=ReasonCode.NO_CHANGE,

@@ -3,7 +3,7 @@
 from contextlib import AsyncExitStack
 
 from taskcell.core.errors import RunFailure
-from taskcell.core.events.lifecycle import Notice, PhaseStarted
+from taskcell.core.events.lifecycle import PhaseStarted
 from taskcell.core.events.visits import SandboxClosing, SandboxReady
 from taskcell.core.reasons import ReasonCode
 from taskcell.core.task import SandboxOptions
@@ -14,7 +14,7 @@ from taskcell.run.context import Context
 from taskcell.run.keeping import keep_change
 from taskcell.run.sandbox.door import Door
 from taskcell.run.sandbox.racing import first
-from taskcell.run.scrutiny import absences, divergence
+from taskcell.run.scrutiny import divergence
 from taskcell.run.session import Session, open_session
 from taskcell.run.taking import salvage, take_change
 from taskcell.run.work import set_up
@@ -22,8 +22,6 @@ from taskcell.run.work import set_up
 
 async def keep_sandbox(context: Context, door: Door, options: SandboxOptions) -> None:
     """The checks wait until the end, on the base too, so that a sandbox is quick to start."""
-    for message in await absences(context.workbench):
-        await context.journal.append(Notice(message=message))
     await context.journal.append(PhaseStarted(phase="start"))
     async with AsyncExitStack() as work_vm:
         route = await work_vm.enter_async_context(open_route(context)) if options.model else None

@@ -1,7 +1,7 @@
 """What the host can tell about a change and a log by reading them, with nothing run.
 
 A change is read from the workbench's objects, so what is judged is the very commit that is pushed.
-`protection`, `credentials`, `dependencies` and `absent` each ask one question of it, through `objects`.
+`protection`, `credentials`, `dependencies` and `missing` each ask one question of it.
 `manifests`, `calls` and `comparison` are pure. What cannot be read counts against the change.
 """
 
@@ -16,10 +16,11 @@ from taskcell.delivery.workbench import Change
 from taskcell.proof import read_blob, read_entries
 from taskcell.run.context import Context
 from taskcell.run.dsh.profile import PLACEHOLDER_KEY
-from taskcell.run.scrutiny.absent import absences, lfs_notices
+from taskcell.run.scrutiny.absent import absences
 from taskcell.run.scrutiny.comparison import COMPARED, compare_calls
 from taskcell.run.scrutiny.credentials import find_placeholders, find_values
 from taskcell.run.scrutiny.dependencies import dependency_changes
+from taskcell.run.scrutiny.missing import plain_content, unchecked
 from taskcell.run.scrutiny.protection import check_protection
 
 __all__ = ["Scrutiny", "absences", "divergence", "leaks", "scrutinise"]
@@ -35,7 +36,8 @@ class Scrutiny:
 
 async def leaks(context: Context, change: Change) -> tuple[Reason, ...]:
     """At most one reason. If there is one, nothing of the change may be stored, logged, run or pushed."""
-    return await find_values(context.workbench, change, context.order.credentials)
+    lfs = context.parts.files(await context.parts.new_content(change))
+    return await find_values(context.workbench, change, context.order.credentials, lfs)
 
 
 async def scrutinise(context: Context, change: Change) -> Scrutiny:
@@ -44,15 +46,17 @@ async def scrutinise(context: Context, change: Change) -> Scrutiny:
     placeholders = dict.fromkeys(order.spec.model_keys, PLACEHOLDER_KEY)
     if order.policy.credentials:
         placeholders |= context.network.egress.placeholders
+    parts, lfs = await context.parts.of(change), context.parts.files(await context.parts.new_content(change))
     try:
         reasons, allowed = await check_protection(
             bench, change, order.policy.paths.protected, order.spec.may_change
         )
+        reasons += await find_placeholders(bench, change, placeholders, lfs)
         return Scrutiny(
-            reasons=(*reasons, *await find_placeholders(bench, change, placeholders)),
+            reasons=(*reasons, *unchecked(context.parts.base, parts)),
             dependencies=await dependency_changes(bench, change),
             allowed=allowed,
-            notices=await lfs_notices(bench, change),
+            notices=tuple(plain_content(parts, change)),
         )
     except GitError as error:
         message = f"The change could not be searched for protected paths ({error}). Review it yourself."
