@@ -5,16 +5,18 @@ import json
 
 import pytest
 
-from taskcell.core.errors import BadInput, Conflict
+from taskcell.core.errors import BadInput, Conflict, TaskcellError
 from taskcell.core.lineage import Parent
 from taskcell.core.task import TaskSpec
+from taskcell.fleet.access.views import ProjectSettings
+from taskcell.policy.document import Policy
 from taskcell.proof import read_verdict
 from taskcell_api.scripted_model import Call, Forever, Say, Status
-from tests.support.commands import read_until
+from tests.support.commands import Commands, read_until
 from tests.support.dsh import bash
 from tests.support.lanes import long_in_a_vm
-from tests.support.repos import FIX, branches, commit, git
-from tests.support.tasks import scripted
+from tests.support.repos import FIX, branches, commit, git, make_repo
+from tests.support.tasks import Ended, scripted
 
 CHECK = ("--check", "grep -q 'a + b' calc.py")
 
@@ -83,7 +85,7 @@ def test_a_branch_moves_only_from_where_taskcell_left_it(fast_tasks):
     assert f"taskcell resume {second.result['task']}" in refusal(tasks, "resume", first, "More")
     client, task = tasks.server.client, second.result["task"]
     assert [turn.asked for turn in client.turns(task)] == ["Begin", "Go on"]
-    with pytest.raises(BadInput, match="the last turn of task .* is 2"):
+    with pytest.raises(BadInput, match=r"the last turn of task .* is 2"):
         client.fork(task, "More", turn=3)
     git(repo, "switch", "-q", branch)
     with pytest.raises(Conflict, match="is checked out"):
@@ -216,3 +218,40 @@ def test_a_resume_updates_the_same_pull_request_but_not_over_a_push_or_once_it_i
     late = meanwhile(lambda: repo.api("PATCH", f"/pulls/{pull['number']}", state="closed"))
     assert (late.verdict, "merged or closed" in late.messages) == (["delivery_failed"], True), late
     assert "merged or closed" in refusal(tasks, "resume", second, "More", env=repo.env)
+
+
+@pytest.mark.fast
+@pytest.mark.long
+def test_a_member_of_a_fleet_follows_an_upload_under_its_stored_policy_and_no_other_project_can(
+    fleet, tmp_path
+):
+    repo = make_repo(tmp_path / "repo")
+    with fleet.client() as admin, scripted(bash(FIX), Say("Mended.")) as (model, flags, env):
+        tokens = {}
+        for project in ("following", "strangers"):
+            admin.projects.set(project, ProjectSettings(model_urls=[model.url()], stored_policies_only=True))
+            admin.policies.set("usual", Policy(), project=project)
+            tokens[project] = admin.create_token("ada", "person", scopes=("submit", "read"), project=project)
+        blind = admin.create_token("bo", "machine", scopes=("submit",), project="following")
+        taskcell = Commands(fleet.env(tmp_path / "home", tokens["following"].token), repo)
+        words = ("Fix add", "--repo", ".", "--stored-policy", "usual", *CHECK, *flags, "--json")
+        first = Ended(taskcell("submit", *words, env=env)).result
+        commit(repo, {"later": "work"})
+        model.extend([bash("touch more"), Say("Added.")])
+        second = Ended(taskcell("resume", first["task"], "More", "--json", env=env)).result
+
+    assert (second["outcome"], second["branch"], "Mended." in told(model)) == ("pr", first["branch"], True)
+    assert git(repo, "rev-parse", f"{first['branch']}^", first["branch"]).split() == [
+        first["commit"],
+        second["commit"],
+    ]
+    assert "has taken" in taskcell("resume", first["task"], "More", env=env).err
+    replayed = taskcell("replay", second["task"])
+    assert (replayed.code, "Replay matched" in replayed.out) == (0, True), replayed
+
+    spec = TaskSpec(
+        repo=str(repo), ref=first["base"], command="true", parent=Parent(kind="fork", task=first["task"])
+    )
+    for token, why in ((tokens["strangers"], "there is no task"), (blind, "needs the scope read")):
+        with fleet.client(token.token) as client, pytest.raises(TaskcellError, match=why):
+            client.submit(spec, "usual")

@@ -24,7 +24,7 @@ _Environment = Mapping[str, str] | None
 
 
 class FollowUpCalls(Calls[C]):
-    """Each new task has its parent's spec and policy. To change those, `submit` a spec that has a `parent`."""
+    """Each new task has its parent's spec and policy. To change those, `submit` a spec with a `parent`."""
 
     @call
     async def resume(

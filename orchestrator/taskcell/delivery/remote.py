@@ -1,8 +1,7 @@
 """A repository on a forge. Commits travel by git alone, so what arrives is exactly what was checked."""
 
-import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from taskcell.delivery.forges import FORGES
 from taskcell.delivery.forges.api import ForgeError, patiently
 from taskcell.delivery.forges.forge import Forge, PullRequest
 from taskcell.delivery.git import Git, GitError
+from taskcell.delivery.graph import commit_graph
 from taskcell.delivery.local import LocalRepository
 from taskcell.delivery.mirror import Mirrors
 from taskcell.delivery.parcel import BranchState, DeliveryFailed, Notify, Parcel
@@ -39,7 +39,14 @@ class Refs:
 class RemoteRepository:
     """With no `target` it takes branches, and opens no pull request."""
 
-    def __init__(self, access: Access, target: str | None = None, checkout: str | None = None) -> None:
+    def __init__(
+        self,
+        access: Access,
+        target: str | None = None,
+        checkout: str | None = None,
+        mirrors: Mirrors | None = None,
+    ) -> None:
+        self._mirrors = mirrors
         self._access = access
         self._target = target
         self._checkout = checkout
@@ -180,11 +187,13 @@ class RemoteRepository:
 
     async def _resolve(self, name: str, refs: Refs) -> str:
         if refs.commits and 4 <= len(name) <= 64 and not name.lower().strip("0123456789abcdef"):
+            if name in refs.commits.values():
+                return name
             async with self._history(next(iter(refs.commits.values()))) as git:
-                try:
-                    return await git.text("rev-parse", "--verify", "-q", f"{name}^{{commit}}")
-                except GitError:
-                    pass
+                with suppress(GitError):
+                    commit = await git.text("rev-parse", "--verify", "-q", f"{name}^{{commit}}")
+                    if await git.text("for-each-ref", "--count=1", "--contains", commit):
+                        return commit
         raise BadInput(
             f"{self._access.remote.url} has no branch, tag or commit {one_line(name)!r}. "
             "Check --ref, or push it first."
@@ -192,18 +201,12 @@ class RemoteRepository:
 
     @asynccontextmanager
     async def _history(self, sample: str) -> AsyncIterator[Git]:
-        """Every branch and tag, without their files if the server can. `sample` shows the kind of hash."""
-        with tempfile.TemporaryDirectory(prefix="taskcell-") as folder:
-            git = self._git(Path(folder), {"remote.forge.url": self._access.git_url})
-            hashes = Workbench(git.folder, sample).object_format
+        async with AsyncExitStack() as stack:
             try:
-                await git.run("init", "-q", "--bare", "--template=", f"--object-format={hashes}")
-                await git.run(
-                    "fetch", "-q", "--filter=tree:0", "--tags", "forge", "refs/heads/*:refs/heads/*"
-                )
+                git = await stack.enter_async_context(commit_graph(self._access, sample, self._mirrors))
             except GitError as error:
                 raise self._unreadable(error) from None
-            yield Git(git.folder)
+            yield git
 
     def _git(self, folder: Path, settings: Mapping[str, str] | None = None) -> Git:
         return Git(folder, {**self._access.git_settings, **(settings or {})}, hidden=self._access.secrets)

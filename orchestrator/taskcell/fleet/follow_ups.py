@@ -122,7 +122,7 @@ async def _tip(repository: Repository, parent: TaskView, expected: str | None) -
             f"the branch {branch} is gone. If it was merged, submit a new task; else {_fork(parent)}"
         )
     raise Conflict(
-        f"{branch} is at {state.tip[:12]}, where taskcell did not leave it, and nobody's work is overwritten. "
+        f"{branch} is at {state.tip[:12]}, not where taskcell left it, and nobody's work is overwritten. "
         f"Build on that with `submit-task --ref {branch}`, or {_fork(parent)}"
     )
 

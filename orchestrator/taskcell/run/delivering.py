@@ -4,7 +4,7 @@ import asyncio
 import logging
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 
 from taskcell.core.events.delivery import DeliveryFinished, DeliveryStarted
@@ -24,6 +24,7 @@ from taskcell.delivery.workbench import Workbench
 from taskcell.proof import Delivery, Verdict
 from taskcell.proof.layout import VERDICT
 from taskcell.run.order import Order, Site
+from taskcell.run.parts.supply import hand_over_content
 from taskcell.run.prompts import whole_task
 from taskcell.run.pull_request import title_of
 
@@ -69,10 +70,9 @@ async def deliver(
         return handed_over(parcel)  # which needs no git, so it outlasts the upload
     repository = order.repository
     try:
-        if workbench:
-            return await repository.deliver(parcel, workbench, notify)
-        async with _rebuilt(home, order, repository) as rebuilt:
-            return await repository.deliver(parcel, rebuilt, notify)
+        async with nullcontext(workbench) if workbench else _rebuilt(home, order, repository) as bench:
+            await hand_over_content(home, order, parcel, bench)
+            return await repository.deliver(parcel, bench, notify)
     except GitError as error:
         raise DeliveryFailed(f"Git could not deliver {parcel.branch}: {error}.") from None
 
@@ -100,6 +100,8 @@ async def deliver_verdict(
             f"{failure} The work is kept in change.bundle. "
             f"Put the cause right, and `taskcell accept {order.task}` delivers it."
         )
+        if parcel.onto:
+            message += f" `taskcell fork {order.task}` goes on from it, on a branch of its own."
         return failure.partial, (Reason(code=ReasonCode.DELIVERY_FAILED, message=message),)
     await journal.append(DeliveryFinished(commit=parcel.commit, branch=parcel.branch, pr_url=delivery.pr_url))
     return delivery, ()

@@ -52,7 +52,8 @@ def follow_up_remarks(asked: Sequence[str], *, remembered: bool, changed: bool) 
 
 
 def broken_setup_remark(command: str, output: bytes) -> str:
-    return f"The setup, `{one_line(command, 400)}`, fails on the earlier change:\n{_cut(output, _FEEDBACK_LIMIT)}"
+    shown = _cut(output, _FEEDBACK_LIMIT)
+    return f"The setup, `{one_line(command, 400)}`, fails on the earlier change. Its output:\n{shown}"
 
 
 def further_prompt(failures: Sequence[tuple[str, bytes]], tries_left: int) -> str:

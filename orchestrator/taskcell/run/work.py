@@ -23,7 +23,8 @@ from taskcell.run.lineage.heritage import Heritage, inherit, keep_turns, require
 from taskcell.run.lineage.recording import Recording
 from taskcell.run.prompts import broken_setup_remark, follow_up_remarks, further_prompt, opening_prompt
 from taskcell.run.sandbox.door import Door
-from taskcell.run.scrutiny import absences, divergence
+from taskcell.run.scrutiny import divergence
+from taskcell.run.scrutiny.missing import briefing
 from taskcell.run.session import Session, open_session
 from taskcell.run.taking import salvage, take_change
 from taskcell.run.verdict import check_faults
@@ -32,16 +33,13 @@ from taskcell.run.verdict import check_faults
 async def do_work(context: Context, door: Door) -> None:
     """Leaves the agent's change, its last words and what the checks showed in the findings."""
     spec, findings = context.order.spec, context.findings
-    absent = await absences(context.workbench)
-    for message in absent:
-        await context.journal.append(Notice(message=message))
     heritage = await inherit(context)
     examiner = await Examiner.begin(context)
 
     retries = spec.retries if spec.check and not (spec.command or spec.report) else 0
     async with AsyncExitStack() as work_vm:
         agent, session, remarks = await start_agent(context, work_vm, heritage)
-        prompt, commits = opening_prompt(spec, [*absent, *remarks]), heritage.commits
+        prompt, commits = opening_prompt(spec, [*briefing(context.parts.base), *remarks]), heritage.commits
         await work_vm.enter_async_context(door.opened(context, session))
         for tries in range(1, retries + 2):
             change = await take_turn(context, session, agent, prompt, tries)
@@ -103,6 +101,7 @@ async def set_up(context: Context, session: Session, *, mendable: bool = False) 
             broken = await asyncio.to_thread(_broken_setup, context.site.home.bundle(context.order.run))
     async with context.halt.scope():
         await session.workspace.mark()
+        await context.parts.mark(session.guest)
     await session.gate.enter("agent")
     return broken
 

@@ -41,6 +41,7 @@ async def inherit(context: Context) -> Heritage:
     async with context.halt.scope():
         turns, history = await asyncio.to_thread(_conversation, parent, lineage.parent.turn)
         if turns and turns[-1].commit:
+            await context.parts.adopt(parent.folder)
             change = await parent.adopt(context.workbench, turns[-1].commit)
     heritage = Heritage(turns, change, history)
     context.workbench.onto = lineage.onto

@@ -45,7 +45,7 @@ class _Call:
 
 
 class Recording(httpx.AsyncBaseTransport):
-    """Subagents call in any order, so a call is found by its conversation, and only failing that by its place.
+    """Subagents call in any order, so a call is found by its conversation, and failing that by its place.
 
     The constructor blocks.
     """
