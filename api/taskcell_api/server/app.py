@@ -11,6 +11,7 @@ from taskcell_api.server import (
     batches,
     health,
     hosts,
+    images,
     metrics,
     oversight,
     projects,
@@ -33,7 +34,7 @@ from taskcell_api.ssh import routes as ssh
 
 _GUARDED = (
     *(submissions, batches, routes, runs, uploads, sandboxes, ssh, oversight, acceptances),
-    *(projects, tokens, hosts, webhooks, search, metrics),
+    *(projects, tokens, hosts, webhooks, images, search, metrics),
 )
 _OPEN_PATHS = frozenset({f"{PREFIX}/health", f"{PREFIX}/health/ready"})
 

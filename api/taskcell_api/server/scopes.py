@@ -30,6 +30,8 @@ _ROUTES: dict[tuple[Scope, ...], tuple[str, ...]] = {
         "GET /tasks/{task}/acceptance",
         "GET /tasks/{task}/policy",
         "GET /search",
+        "GET /images",
+        "GET /images/{image}",
         "GET /sandboxes",
         "GET /sandboxes/{task}",
         "GET /key",
@@ -50,6 +52,9 @@ _ROUTES: dict[tuple[Scope, ...], tuple[str, ...]] = {
         "POST /tasks",
         "POST /batches",
         "POST /tasks/{task}/cancel",
+        "POST /image-uploads",
+        "GET /image-uploads/{digest}",
+        "DELETE /images/{image}",  # its owner's, or any for an admin
         "POST /uploads",
         "GET /uploads",
         "GET /uploads/{digest}",

@@ -118,9 +118,9 @@ class Submissions:
                 )
         await asyncio.to_thread(self._clearance.submission, caller, spec, own_policy, settings)  # as merged
 
+        base, login = await self._images.pin(caller, spec.image, base, credentials, settings)
         if spec.build:
             await asyncio.to_thread(self._image_names.reserve, caller, spec.build.name, task)
-        base, login = await self._images.pin(caller, spec.image, base, credentials, settings)
         ciphertext = self._vault.encrypt(task, packed(login | wanted, settings))
         return NewTask(
             task,
