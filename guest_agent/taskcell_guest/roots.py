@@ -76,7 +76,6 @@ class Roots:
             raise OSError(errno.ENODEV, "the guest has no disk until it is active")
         for name in _WRITABLE:
             _empty(SCRATCH / name)  # once now, rather than at every start from this disk
-        mount("", _MERGED, flags=linux.MS_REMOUNT | linux.MS_RDONLY)  # lets go of files removed beneath it
         mount("", SCRATCH, flags=linux.MS_REMOUNT | linux.MS_RDONLY)
 
     @contextmanager
