@@ -4,6 +4,7 @@ import hashlib
 import json
 import signal
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -12,6 +13,7 @@ from taskcell.proof import read_verdict, verify
 from taskcell_api.scripted_model import Call, Say
 from tests.support.commands import Commands, read_until
 from tests.support.lanes import long_in_a_vm
+from tests.support.origins import serving
 from tests.support.repos import branches, git, make_repo
 from tests.support.servers import eventually, running_server
 from tests.support.tasks import Tasks, scripted
@@ -78,9 +80,13 @@ def test_an_attempt_that_failed_is_not_made_proven_by_passing_checks_afterwards(
 @pytest.mark.fast
 @pytest.mark.long
 def test_a_change_that_fails_when_checked_again_gives_way_to_the_next(fast_tasks):
-    # A check VM's branch is the same in every run, and only its host name tells which run it is of.
-    flaky = f"{CHECK} && {{ test -f notes.txt || ! grep -q -- -3- /proc/sys/kernel/hostname; }}"
-    ended = fast_tasks.run(fast_tasks.repo(), "--check", flaky, *by_attempt(FIX, WORDY))
+    flaky = f"{CHECK} && {{ test -f notes.txt || curl -s http://api.test/ | grep -q yes; }}"
+    with serving() as origin:
+        answers = iter([b"yes", b"no"])
+        origin.files = SimpleNamespace(get=lambda *_: next(answers))
+        rule = {"allow": "api.test", "to": origin.to, "phases": ["check"]}
+        flags = "--check", flaky, "--policy", fast_tasks.policy(network={"rules": [rule]})
+        ended = fast_tasks.run(fast_tasks.repo(), *flags, *by_attempt(FIX, WORDY))
     assert ended.verdict == "pr", ended
     assert [each.why for each in read_verdict(ended.bundle).attempts] == [
         "it did not pass when it was checked again",

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from taskcell.core.home import Home
 from taskcell.core.remote import is_upload, is_url
 from taskcell.core.task import TaskSpec
+from taskcell_api.calls.images import with_image_sent
 from taskcell_api.calls.runs import RunCalls
 from taskcell_api.calls.server import ServerCalls
 from taskcell_api.calls.uploads import UploadCalls
@@ -29,6 +30,7 @@ async def sent_off(
     spec: TaskSpec,
     post: Callable[[Connection[Any], TaskSpec], Awaitable[TaskView]],
 ) -> TaskView:
+    spec = await with_image_sent(connection, spec)
     is_here = spec.repo is not None and not (is_url(spec.repo) or is_upload(spec.repo))
     if not (is_here and isinstance(connection, RemoteConnection)):
         return await post(connection, spec)
@@ -44,6 +46,10 @@ async def all_sent_off(
 ) -> Sequence[TaskView]:
     if not isinstance(connection, RemoteConnection):
         return await post(connection, specs)
+    # Once for each image, since even one that is not sent again is read whole.
+    samples = {spec.image: spec for spec in specs}
+    images = {image: (await with_image_sent(connection, spec)).image for image, spec in samples.items()}
+    specs = [spec.model_copy(update={"image": images[spec.image]}) if spec.image else spec for spec in specs]
     return await _errand(
         connection, lambda courier, over: courier.submit_all(specs, lambda sent: finish(post(over, sent)))
     )

@@ -35,12 +35,18 @@ def print_ending(client: Client, task: TaskView, result: Result, terminal: Termi
         for failed in _failed_commands(client, task, result, examination):
             _print_last_lines(client.blob(task.id, failed.output), failed, terminal)
     print_examination(examination, terminal)
+    if task.spec.is_replay:
+        _print_report(Path(result.bundle, "report.md"), terminal)
     if result.outcome is Outcome.NEEDS_REVIEW:
         terminal.say("Needs review.", "bad")
         terminal.table([(reason.code, reason.message) for reason in result.reasons], "  ")
         terminal.say()
         if task.accepted:
             _print_decision(task.accepted, terminal)
+    elif task.spec.is_replay:
+        terminal.say("Replay matched. It ran no checks, and delivered nothing.", "good")
+    elif build := task.spec.build:
+        terminal.say(f"Built image {build.name}. A task uses it with --image {build.name}.", "good")
     elif result.outcome is Outcome.REPORT:
         _print_report(Path(result.bundle, "report.md"), terminal)
         checks = f", and {_checks_passed(result)}" if result.checks else ""

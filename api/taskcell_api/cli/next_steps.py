@@ -16,12 +16,14 @@ def next_steps(task: TaskView, result: Result) -> Iterator[Step]:
     bundle = Path(result.bundle)
     latest = task.accepted if task.accepted and task.accepted.branch else result
     yield from delivered(task, latest.branch, latest.pr_url, bundle)
-    if not (latest.branch or task.base.tip) and (bundle / "change.bundle").is_file():
-        branch = f"taskcell/{task.id}"
+    if not (latest.branch or task.base.tip or task.spec.is_replay) and (bundle / "change.bundle").is_file():
+        branch = task.base.branch_for(task.id)
         yield "kept work", str(bundle / "change.patch")
         yield "take it", _fetch(task, str(bundle / "change.bundle"), branch)
     if latest is result and obstacle(task.model_copy(update={"result": result})) is None:
         yield "deliver it" if task.accepted else "accept it", f"taskcell accept {task.id}"
+    if result.commit and task.spec.prompt and task.base.repository and not task.base.tip:
+        yield "follow up", f'taskcell resume {task.id} "..."'
     if (bundle / "report.md").is_file():
         yield "report", str(bundle / "report.md")
     if result.outcome is Outcome.NEEDS_REVIEW:

@@ -29,13 +29,15 @@ def announce(task: TaskView, terminal: Terminal) -> None:
     if tip := task.base.tip:
         terminal.note(f"it checks {tip.commit[:12]} ({tip.branch}), with no agent")
     announce_project_files(task, terminal)
+    if (lineage := task.base.lineage) and lineage.onto and not task.spec.report:
+        terminal.note(f"it adds to {lineage.onto[:12]} ({lineage.branch})")
     for notice in task.base.notices:
         terminal.warn(notice)
 
 
 def starting_point(task: TaskView) -> str:
     if not task.base.repository:
-        return "an empty workspace"
+        return (task.spec.image or "the default image") if task.spec.build else "an empty workspace"
     branch = f" ({task.base.branch})" if task.base.branch else ""
     return one_line(f"{task.base.commit[:12]}{branch} of {repository_of(task)}", 4096)
 

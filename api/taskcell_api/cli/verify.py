@@ -185,6 +185,8 @@ def _claims(verdict: Verdict, seal: Seal | None) -> Iterator[tuple[str, str]]:
         yield "attempt", f"{chosen.slot} was chosen: run {chosen.run}, sealed as {chosen.seal_sha256}"
     yield "repository", verdict.repository
     yield "base", verdict.base
+    if parent := verdict.parent:
+        yield "parent", f"it {parent.describe()}, whose attestation.json has the SHA-256 {parent.seal_sha256}"
     for name, value in (("commit", verdict.commit), ("prepare", verdict.prepare), ("setup", verdict.setup)):
         if value:
             yield name, value

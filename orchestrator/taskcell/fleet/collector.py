@@ -25,6 +25,7 @@ from taskcell.fleet.copies import COPIES
 from taskcell.fleet.objects import Objects
 from taskcell.fleet.queue import Sender
 from taskcell.fleet.search.index import catch_up, forget_run
+from taskcell.fleet.stored_images import StoredImages
 from taskcell.fleet.tables.runs import ArchiveRow, RunRow
 from taskcell.fleet.uploads import Uploads
 from taskcell.fleet.views import Collected, GcReport, Removal
@@ -59,6 +60,8 @@ class Collector:
         removed += [Collected(kind="upload", name=each.key, size=each.size) for each in uploads]
         mirrors = trim(self._home, dry_run=dry_run)
         removed += [Collected(kind="mirror", name=each.folder.name, size=each.size) for each in mirrors]
+        images = StoredImages(self._engine, self._objects, self._home).collect(dry_run)
+        removed += [Collected(kind="image", name=each.key, size=each.size) for each in images]
         removed += self._stray_copies(dry_run)
         if not dry_run:
             webhooks.collect(self._engine)

@@ -129,7 +129,7 @@ class GcRequest(Value):
 
 
 class Collected(Value):
-    kind: Literal["bundle", "upload", "mirror", "copy"]
+    kind: Literal["bundle", "upload", "image", "mirror", "copy"]
     name: str  # a run, or a key in the store
     size: int
 

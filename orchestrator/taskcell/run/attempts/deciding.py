@@ -64,6 +64,7 @@ async def _adopt(context: Context, entrant: Entrant, failed: Collection[str | No
         AttemptAdopted(slot=chosen.slot, run=chosen.run, seal_sha256=sealed.seal_sha256, why=chosen.why)
     )
     async with context.halt.scope():
+        await context.parts.adopt(sealed.folder)
         change = await sealed.adopt(context.workbench)
     if change is None:
         raise RunFailure(
