@@ -49,6 +49,10 @@ class Clearance:
             )
         require_listed_services(project, own_policy)
 
+    def repositories(self, caller: Caller) -> tuple[str, ...] | None:
+        """The URL prefixes that the caller may have the host read. None if there is no bound."""
+        return None if caller.is_admin else tuple(self._projects.get(caller.project).settings.repositories)
+
     def approval(self, caller: Caller, task: TaskView) -> None:
         """Binds admins too. Tokens are followed both ways, so it matters not which one made the other."""
         if not self._projects.get(task.project).settings.separate_approver:
