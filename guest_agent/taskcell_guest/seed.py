@@ -1,13 +1,17 @@
 """What a scratch disk brings along when it is a copy of a frozen one."""
 
+import shutil
 from pathlib import Path
 
 KEPT = "kept"  # on the disk: the part of the writable folders that is to outlive a freeze
+# Taken out of the overlay, which may still hold them. A disk with a removed file in use cannot be frozen.
+DISCARDED = "discarded"
 _LAYERS = "layers"
 
 
 def retire_upper(scratch: Path) -> None:
     """Make an earlier guest's changes to the image a read-only layer, so that `upper` is this one's alone."""
+    shutil.rmtree(scratch / DISCARDED, ignore_errors=True)
     if (scratch / "upper").exists():
         (scratch / _LAYERS).mkdir(exist_ok=True)
         (scratch / "upper").rename(scratch / _LAYERS / str(len(layers(scratch))))

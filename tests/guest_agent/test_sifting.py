@@ -56,7 +56,7 @@ def sifted(disk, *steps, tracked=None, setup="install"):
     offline = sift(disk, setup, {path: hashlib.sha1(blob).hexdigest() for path, blob in blobs.items()})
     restore_kept(disk)
     found = {str(path.relative_to(disk)) for path in disk.rglob("*") if path.is_file()}
-    return {path for path in found if not path.startswith("tmp/")}, offline
+    return {path for path in found if not path.startswith(("tmp/", "discarded/"))}, offline
 
 
 def test_only_objects_caches_and_dependencies_stay(tmp_path):

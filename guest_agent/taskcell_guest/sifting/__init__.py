@@ -4,12 +4,11 @@ Those are git objects, download caches and installed dependencies. Everything el
 missing here costs time and never tests stale code. It runs as a job of its own, once all others are gone.
 """
 
-import os
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from taskcell_guest.seed import KEPT
+from taskcell_guest.seed import DISCARDED, KEPT
 from taskcell_guest.sifting import node, python
 from taskcell_guest.sifting.tree import survey
 
@@ -28,11 +27,9 @@ def sift(scratch: Path, setup: str, tracked: Mapping[str, str]) -> list[str]:
     if packages.complete and python.repack_build_requirements(scratch / "tmp", home / _WHEELS):
         kept.add(home / _WHEELS)
         offline.append("pip")
-    _remove(python.local_builds(tree))
-
     parents = {parent for path in kept for parent in path.parents}
-    for name in (_WORKSPACE, _HOME, _UPPER):
-        _prune(scratch / name, kept, parents)
+    others = (path for name in (_WORKSPACE, _HOME, _UPPER) for path in _beside(scratch / name, kept, parents))
+    _discard(scratch, [*python.local_builds(tree), *others])
     for name in (_WORKSPACE, _HOME):
         (scratch / KEPT / name).mkdir(parents=True)
         for path in list((scratch / name).iterdir()):
@@ -40,19 +37,22 @@ def sift(scratch: Path, setup: str, tracked: Mapping[str, str]) -> list[str]:
     return offline
 
 
-def _prune(folder: Path, kept: set[Path], parents: set[Path]) -> None:
-    for path in list(folder.iterdir()):
+def _beside(folder: Path, kept: set[Path], parents: set[Path]) -> Iterator[Path]:
+    for path in folder.iterdir():
         if path in kept:
             continue
         if path in parents and not path.is_symlink():
-            _prune(path, kept, parents)
+            yield from _beside(path, kept, parents)
         else:
-            _remove([path])
+            yield path
 
 
-def _remove(paths: Iterable[Path]) -> None:
-    for path in paths:
-        if path.is_dir() and not path.is_symlink():
+def _discard(scratch: Path, paths: list[Path]) -> None:
+    (scratch / DISCARDED).mkdir()
+    for number, path in enumerate(paths):
+        if path.is_relative_to(scratch / _UPPER):
+            path.rename(scratch / DISCARDED / str(number))
+        elif path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
         else:
-            os.unlink(path)
+            path.unlink()

@@ -27,6 +27,9 @@ async def prepared(context: Context) -> AsyncIterator[None]:
     parts = (order.project, context.images.root.digest, order.policy.limits.disk, command)
     key = hashlib.sha256(repr((*parts, *sorted(order.spec.variables.items()))).encode()).hexdigest()[:24]
     shelf = Shelf(context.site.home.cache / "layers", _KEEP)
+    if order.spec.cache == "refresh" and (old := shelf.hold(key)):
+        shelf.drop(old)
+        old.release()
     layer = shelf.hold(key) or await _make(context, command, shelf, key)
     try:
         await context.journal.append(LayerUsed(key=key, made_by=(layer.path / _MAKER).read_text()))

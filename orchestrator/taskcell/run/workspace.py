@@ -1,22 +1,20 @@
 """Puts a commit into a guest's /workspace, and takes the guest's change back out as git objects."""
 
 import asyncio
-import tarfile
-from collections.abc import AsyncIterator
 from importlib import resources
 from pathlib import Path
 
-from taskcell.core.errors import RunFailure, VmFailure
+from taskcell.core.errors import RunFailure
 from taskcell.core.reasons import ReasonCode
-from taskcell.core.text import HeadAndTail, one_line
+from taskcell.core.text import HeadAndTail
 from taskcell.core.units import KIB, format_size
 from taskcell.delivery.workbench import PACK_LIMIT, Change, Workbench
+from taskcell.run.sending import send_files, words
 from taskcell.vm.guest import Command, Guest
 from taskcell_guest.wire.messages import User
 
 _SCRIPTS = resources.files(__package__) / "scripts"
 _SCRIPT = (_SCRIPTS / "workspace.sh").read_text()
-_CHUNK = 256 * KIB
 
 
 class Workspace:
@@ -36,32 +34,15 @@ class Workspace:
         command = self._script(
             "receive", bench.object_format, change.commit if change else bench.base, branch
         )
-        complaints = HeadAndTail(2 * KIB)
-        async with await self._guest.exec(command) as process:
-
-            async def send() -> None:
-                async for chunk in _tar(await self._files(change, since)):
-                    await process.write(chunk)
-                await process.close_stdin()
-
-            async def listen() -> None:
-                async for _, chunk in process.output():
-                    complaints.add(chunk)
-
-            outcomes = await asyncio.gather(send(), listen(), return_exceptions=True)
-            if (await process.wait()).code:
-                raise VmFailure(f"The guest could not check out the repository: {_words(complaints)}")
-        for outcome in outcomes:
-            if outcome is not None:
-                raise outcome
+        await send_files(self._guest, command, await self._files(change, since), "the repository")
 
     async def mark(self) -> None:
         """The change is whatever differs from now on."""
         done = await self._guest.run(self._script("mark"), limit=2 * KIB)
         if done.exit.code:
-            words = one_line(done.stderr.decode(errors="replace"), 600)
+            said = words(done.stderr)
             raise RunFailure(
-                ReasonCode.SETUP_FAILED, f"Git cannot read the work tree that setup left: {words}"
+                ReasonCode.SETUP_FAILED, f"Git cannot read the work tree that setup left: {said}"
             )
 
     async def take(self, pack: Path) -> tuple[str, str]:
@@ -81,8 +62,8 @@ class Workspace:
                     head += chunk[:room]
                     await asyncio.to_thread(file.write, chunk[room:])
             if (await process.wait()).code:
-                raise unusable_change(_words(complaints))
-        return head.decode(errors="replace").strip(), _words(complaints)
+                raise unusable_change(words(bytes(complaints)))
+        return head.decode(errors="replace").strip(), words(bytes(complaints))
 
     def _script(self, *args: str) -> Command:
         return Command(argv=("sh", "-c", _SCRIPT, "workspace.sh", *args), root="system", user=self._user)
@@ -105,23 +86,3 @@ def unusable_change(why: str) -> RunFailure:
         ReasonCode.AGENT_FAILED,
         f"The agent's change could not be taken: {why}. See in the log what the agent did, and submit again.",
     )
-
-
-def _words(output: HeadAndTail) -> str:
-    return one_line(bytes(output).decode(errors="replace"), 600)
-
-
-async def _tar(files: dict[str, bytes | Path]) -> AsyncIterator[bytes]:
-    """Streamed, since `tarfile` can only write a whole member at once and a pack may be gigabytes."""
-    for name, content in files.items():
-        member = tarfile.TarInfo(name)
-        member.size = len(content) if isinstance(content, bytes) else content.stat().st_size
-        yield member.tobuf()
-        if isinstance(content, bytes):
-            yield content
-        else:
-            with content.open("rb") as file:
-                while chunk := await asyncio.to_thread(file.read, _CHUNK):
-                    yield chunk
-        yield bytes(-member.size % tarfile.BLOCKSIZE)
-    yield bytes(2 * tarfile.BLOCKSIZE)
