@@ -117,6 +117,9 @@ class Submissions:
                     spec, policy, base, repository, mirrors, config, stored_policy=own_policy is None
                 )
         await asyncio.to_thread(self._clearance.submission, caller, spec, own_policy, settings)  # as merged
+        if is_url(base.repository):
+            within = await asyncio.to_thread(self._clearance.repositories, caller)
+            base = base.model_copy(update={"within": within})
 
         base, login = await self._images.pin(caller, spec.image, base, credentials, settings)
         if spec.build:
