@@ -109,8 +109,8 @@ class TaskSpec(Value):
         if self.attempts > 1 and (self.sandbox or self.report or self.reprove):
             raise ValueError("--attempts chooses among agents' changes, so leave it out of such a task")
         if self.build:
-            given = self.model_dump(exclude_defaults=True).keys() - {"build", "image", "env", "timeout"}
-            if self.repo or given != {"repo", "report"}:
+            others = TaskSpec.model_fields.keys() - {"build", "image", "env", "timeout"}
+            if self.model_dump(include=others, exclude_defaults=True) != {"repo": None, "report": True}:
                 raise ValueError("the build of an image takes only image, env and timeout")
         elif self.sandbox:
             if self.command or self.report or self.reprove:
