@@ -16,6 +16,7 @@ from taskcell.fleet.redaction import RedactingFormatter
 from taskcell.fleet.sealed_runs import SealedRuns
 from taskcell.fleet.sessions import Sessions
 from taskcell.fleet.station import Station
+from taskcell.fleet.stored_images import StoredImages
 from taskcell.fleet.trust import TrustedKeys
 from taskcell.fleet.uploads import Uploads
 from taskcell.fleet.vault import Vault
@@ -61,6 +62,7 @@ def station(tmp_path, engine):
             TrustedKeys(engine),
             uploads,
             SealedRuns(engine, FolderObjects(tmp_path / "objects"), home),
+            StoredImages(engine, FolderObjects(tmp_path / "objects"), home),
         )
 
 

@@ -20,6 +20,7 @@ from taskcell.core.text import HeadAndTail, one_line
 from taskcell.core.units import KIB
 from taskcell.core.variables import over_image
 from taskcell.proof.files import file_digest
+from taskcell.run.apt_sources import for_image
 from taskcell.run.context import Context
 from taskcell.run.image import pin_image, root_image
 from taskcell.run.image_archive import write_archive, write_layer
@@ -80,7 +81,8 @@ async def _root(context: Context, guest: Guest) -> AsyncIterator[bytes]:
     """Without this run's authorities and settings."""
     await guest.kill_all()
     await guest.equip(Equipment(authorities=[], files={}, lines={}))
-    argv = ("sh", "-c", _EXPORT, "export.sh", *_IDENTITY, *context.network.registries.guest_files)
+    settings = for_image(context.network.registries.guest_files, context.images.root)
+    argv = ("sh", "-c", _EXPORT, "export.sh", *_IDENTITY, *settings)
     complaints = HeadAndTail(2 * KIB)
     async with await guest.exec(Command(argv, root="system", user="root")) as process:
         await process.close_stdin()
