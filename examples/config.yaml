@@ -7,6 +7,8 @@ ceiling:
   services: ["127.0.0.1:5433"] # the only ones that a task's rules may name
   limits: {cpus: 8, memory: 16GiB, tokens: 5000000, egress: 20GiB, time: 2h}
 
+project-hosts: ["*.mirror.example"] # granted to a taskcell.yaml that asks
+
 registries:
   go:
     urls: [https://mirror.example/go/]

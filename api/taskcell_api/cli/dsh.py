@@ -54,7 +54,7 @@ def dsh(arguments: Namespace, terminal: Terminal) -> int:
         watcher = threading.Thread(target=_show_progress, args=(task, terminal), daemon=True)
         with _cancelled_on_failure(client, task), on_stop(_interrupt, _interrupt):
             announce(task, terminal)
-            if not spec.check:
+            if not task.spec.check:
                 terminal.warn("With no --check nothing can prove the change, so it will come back unproven.")
             watcher.start()
             ready = _becomes_ready(client, task)

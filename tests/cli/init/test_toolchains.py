@@ -59,7 +59,7 @@ def test_pip_poetry_and_uv(fast_tasks, tmp_path):
     prove(fast_tasks, repo, *(f"Python ({tool}) in with_{tool}" for tool in tools))
 
 
-@pytest.mark.parametrize("yarn", ["yarn@1", "@yarnpkg/cli-dist@4"])
+@pytest.mark.parametrize("yarn", ["yarn@1", "@yarnpkg/cli-dist@4"], ids=["classic", "berry"])
 def test_npm_pnpm_and_yarn_workspaces(fast_tasks, yarn):
     files = {
         ".gitignore": "node_modules\n.yarn\n.pnp.*\n",
