@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from taskcell_images import borrowed, dsh, initramfs, kernel, root, system
+from taskcell_images.debian import SUITE
 from taskcell_images.errors import ImageError
 from taskcell_images.programs import missing_tools, require
 from taskcell_images.shelf import Hold, Shelf
@@ -32,6 +33,7 @@ class RootImage(Artifact):
     """One that was made from an OCI image has that image's `sha256:HEX` as its digest, and no tree."""
 
     env: Mapping[str, str]
+    debian: str | None = SUITE  # its release; None if it is not Debian
 
     @property
     def tree(self) -> Path:

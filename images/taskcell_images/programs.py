@@ -18,6 +18,7 @@ from taskcell_images.errors import ImageError, ProgramFailed
 SCRIPTS = Path(__file__).with_name("scripts")
 DEBIAN_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 _GRACE = 20  # seconds for a cancelled program to unmount and remove what it made
+_MAX_PRINTED, _MAX_SAID = 8 * 2**20, 2**16  # bytes that are read of its stdout and its stderr
 
 
 @dataclass(frozen=True)
@@ -98,12 +99,12 @@ async def run(
             await _stop(process)
             raise
         if status != 0:
-            errors.seek(0)
+            errors.seek(max(0, errors.seek(0, os.SEEK_END) - _MAX_SAID))
             tail = "\n".join(errors.read().decode(errors="replace").splitlines()[-15:])
             message = f"{Path(argv[0]).name} failed with status {status}:\n{tail}\n{advice}"
             raise ProgramFailed(message.strip(), tail)
         printed.seek(0)
-        return printed.read().decode(errors="surrogateescape")
+        return printed.read(_MAX_PRINTED).decode(errors="surrogateescape")
 
 
 async def _stop(process: asyncio.subprocess.Process) -> None:

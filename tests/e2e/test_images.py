@@ -4,10 +4,13 @@ import json
 
 import pytest
 
+from taskcell.run.sandbox.commands import SFTP_SERVER
 from taskcell_api.scripted_model import Call, Say
+from taskcell_images import dsh
 from tests.support.dsh import bash
 from tests.support.lanes import in_both_lanes, long_in_a_vm
 from tests.support.oci import PASSWORD, entry, folder, layer, node_layout, shell_layer, write_layout
+from tests.support.sandboxes import open_sandbox
 from tests.support.tasks import holders_of, scripted
 
 FIRST = layer(
@@ -98,3 +101,13 @@ async def test_the_ordinary_user_installs_with_npm_and_with_pip_on_a_debian_imag
         *("--check", "grep -x 1m said && pyflakes --version && test $(id -un) = node"),
     )
     assert ended.verdict == "pr", (ended, ended.output("prepare"), ended.output("setup"))
+
+
+@pytest.mark.long
+@pytest.mark.fast
+def test_a_sandbox_has_a_shell_sftp_and_dsh_on_an_image_with_none_of_them(fast_tasks, tiny):
+    with open_sandbox(fast_tasks, None, "--image", tiny[0]) as sandbox:
+        programs = f"greet; {SFTP_SERVER} -Q requests; DSH_HOME=/tmp/dsh /opt/taskcell/dsh/dsh --version"
+        ran = sandbox.exec("bash", "-ec", programs)
+    assert ran.code == 0, ran.err
+    assert ("hi the image" in ran.out, "realpath" in ran.out, dsh.VERSION[:5] in ran.out) == (True,) * 3

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import socket
 import subprocess
 import tarfile
 from dataclasses import replace
@@ -29,6 +30,26 @@ async def converted(path, *layers, limits=LIMITS):
     write_layout(path / "layout", *layers)
     await oci.convert(oci.Source(None, str(path / "layout")), path / "out", limits)
     return oci.read_converted(path / "out")
+
+
+def put_blob(layout, document):
+    content = json.dumps(document).encode()
+    digest = hashlib.sha256(content).hexdigest()
+    (layout / "blobs/sha256" / digest).write_bytes(content)
+    return {"digest": f"sha256:{digest}", "size": len(content)}
+
+
+def make_index(layout, change=lambda manifest: None):
+    """Of the layout's images, whose tags name their architectures."""
+    index = json.loads((layout / "index.json").read_text())
+    for listed in index["manifests"]:
+        listed["platform"] = {"os": "linux", "architecture": listed.pop("annotations").popitem()[1]}
+        manifest = json.loads((layout / "blobs" / listed["digest"].replace(":", "/")).read_text())
+        change(manifest)
+        listed |= put_blob(layout, manifest)
+    whole = {"mediaType": "application/vnd.oci.image.index.v1+json", **put_blob(layout, index)}
+    (layout / "index.json").write_text(json.dumps(index | {"manifests": [whole]}))
+    return whole["digest"]
 
 
 def tree_of(path, files):
@@ -125,22 +146,24 @@ async def test_an_index_gives_its_amd64_image_and_zstd_layers_are_read(tmp_path)
             tmp_path / architecture, shell_layer(), env=[f"FOR={architecture}"], architecture=architecture
         )
         skopeo_copy(f"oci:{tmp_path / architecture}", f"oci:{layout}:{architecture}", *skopeo)
-    index = json.loads((layout / "index.json").read_text())
-    for manifest in index["manifests"]:
-        manifest["platform"] = {"os": "linux", "architecture": manifest.pop("annotations").popitem()[1]}
-    content = json.dumps(index).encode()
-    digest = hashlib.sha256(content).hexdigest()
-    (layout / "blobs/sha256" / digest).write_bytes(content)
-    kind = "application/vnd.oci.image.index.v1+json"
-    index["manifests"] = [{"mediaType": kind, "digest": f"sha256:{digest}", "size": len(content)}]
-    (layout / "index.json").write_text(json.dumps(index))
+    digest = make_index(layout)
     assert any(blob.read_bytes().startswith(b"\x28\xb5\x2f\xfd") for blob in layout.glob("blobs/*/*"))
 
     source = oci.Source(None, str(layout))
     pinned = await oci.identify(source, tmp_path, LIMITS)
     await oci.convert(source, tmp_path / "out", LIMITS, pinned.configuration)
 
-    assert (pinned.manifest, oci.read_converted(tmp_path / "out").env["FOR"]) == (f"sha256:{digest}", "amd64")
+    assert (pinned.manifest, oci.read_converted(tmp_path / "out").env["FOR"]) == (digest, "amd64")
+
+
+async def test_an_index_cannot_hide_a_blob_that_would_be_fetched_from_a_url(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as lure:
+        urls = [f"http://127.0.0.1:{lure.getsockname()[1]}/"]
+        write_layout(tmp_path / "layout", layer(entry("a")), tag="amd64")
+        make_index(tmp_path / "layout", lambda manifest: manifest["config"].update(urls=urls))
+        subprocess.run(["tar", "-cf", tmp_path / "image.tar", "-C", tmp_path / "layout", "."], check=True)
+        with pytest.raises(ImageError, match="URLs of their own"):
+            await oci.identify(oci.Source(None, str(tmp_path / "image.tar")), tmp_path, LIMITS)
 
 
 async def test_owners_and_modes_reach_the_disk_and_set_id_bits_do_not(tmp_path):
@@ -203,13 +226,15 @@ def test_manifests_and_configurations_that_cannot_work_are_refused():
     arm = {"os": "linux", "architecture": "arm64"}
     usable = {"os": "linux", "architecture": "amd64", "rootfs": {"diff_ids": [blob["digest"]]}}
     for reason, document in {
-        "for linux/arm64": {"manifests": [{**blob, "platform": arm}]},
+        "is malformed": {"config": {**blob, "URLs": ["https://elsewhere.test"]}},
         "URLs of their own": {"config": blob, "layers": [{**blob, "urls": ["https://elsewhere.test"]}]},
         "no format in use": {"schemaVersion": 1},
         "malformed": {"config": {"digest": "sha256:../../x"}},
     }.items():
         with pytest.raises(ImageError, match=reason):
             parse(Manifest, json.dumps(document).encode()).require_usable()
+    with pytest.raises(ImageError, match="for linux/arm64"):
+        parse(Manifest, json.dumps({"manifests": [{**blob, "platform": arm}]}).encode()).candidates()
     for reason, changes in {
         "for linux/arm64": arm,
         "no files": {"rootfs": {}},

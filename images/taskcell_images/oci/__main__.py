@@ -4,14 +4,13 @@ A step reads its arguments from `step.json` in the working folder, and prints it
 """
 
 import json
-import resource
 import sys
 from pathlib import Path
 
 from taskcell_images.errors import ImageError
-from taskcell_images.oci.fitness import require_fit
+from taskcell_images.oci.fitness import debian_release, require_fit
 from taskcell_images.oci.fitting import fit
-from taskcell_images.oci.limits import GIB, Limits
+from taskcell_images.oci.limits import Limits
 from taskcell_images.oci.survey import survey
 from taskcell_images.oci.tree import Tree
 
@@ -28,11 +27,10 @@ def _fit(root: str, env: dict[str, str], state: str) -> dict[str, object]:
         notices.append("The image's sudo does not work in a guest. Run what needs root in --prepare.")
     with open(state, "w") as file:
         file.writelines(tree.fakeroot_state())
-    return {"env": env, "notices": notices}
+    return {"env": env, "debian": debian_release(tree), "notices": notices}
 
 
 def main() -> None:
-    resource.setrlimit(resource.RLIMIT_AS, (2 * GIB, 2 * GIB))
     arguments = json.loads(Path("step.json").read_bytes())
     try:
         answer = _survey(**arguments) if sys.argv[1] == "survey" else _fit(**arguments)

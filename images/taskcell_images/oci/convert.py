@@ -18,7 +18,7 @@ from taskcell_images.oci.source import Source, fetch
 from taskcell_images.oci.tree import OWNER_ATTRIBUTE
 from taskcell_images.programs import Tool, require
 
-FORMAT = 1  # raise it when a change to this package alters what a disk holds
+FORMAT = 2  # raise it when a change to this package alters what a disk holds
 TOOLS = (Tool("skopeo", "skopeo"), Tool("umoci", "umoci"), Tool("fakeroot", "fakeroot"))
 _DISK, _FACTS = "disk.erofs", "image.json"
 _TYPE = "application/vnd.oci.image"
@@ -29,6 +29,7 @@ _NO_WALLS = "This host could not run bwrap, so only umoci's own checks confined 
 class Converted:
     disk: Path
     env: Mapping[str, str]
+    debian: str | None
     notices: Sequence[str]
 
 

@@ -36,6 +36,12 @@ def require_fit(tree: Tree) -> Glibc:
     return glibc
 
 
+def debian_release(tree: Tree) -> str | None:
+    text = tree.read("/etc/os-release", 4096) or tree.read("/usr/lib/os-release", 4096)
+    fields = dict(re.findall(r'(?m)^(\w+)="?([a-z]{1,20})"?$', text.decode(errors="replace")))
+    return fields.get("VERSION_CODENAME") if fields.get("ID") == "debian" else None
+
+
 def _glibc(tree: Tree) -> Glibc | None:
     for folder in LIBRARIES if tree.has(_LOADER) else ():
         library = tree.read(f"{folder}/libc.so.6", _HEAD)

@@ -40,6 +40,7 @@ class Jail:
         walls: list[str | Path] = []
         if await asyncio.to_thread(has_walls):
             walls = [*_walls(), *([] if network else ["--unshare-net"]), "--bind", self.folder, self.folder]
+        walls += ["prlimit", f"--data={self.limits.memory}", "--core=0"]
         own = {"HOME": str(self.folder), "TMPDIR": str(self.downloads), "XDG_RUNTIME_DIR": str(self.folder)}
         program = asyncio.create_task(
             run(*walls, *argv, env={**own, **(env or {})}, inherit=False, cwd=self.folder, stdin=stdin)

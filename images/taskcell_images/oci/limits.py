@@ -12,4 +12,5 @@ class Limits:
     layers: int = 256
     depth: int = 100  # of a path, in folders
     environment: int = 64 * 1024  # bytes, which must leave room for a command in one frame of the channel
+    memory: int = 4 * GIB  # bytes, of each program that reads it
     reserve: int = GIB // 2  # bytes of the host's disk that an image never takes

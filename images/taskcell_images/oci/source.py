@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from taskcell_images.errors import ImageError, ProgramFailed
-from taskcell_images.oci.documents import Configuration, Manifest, digest_of, parse
+from taskcell_images.oci.documents import MAX_SIZE, PLATFORM, Configuration, Manifest, digest_of, parse
 from taskcell_images.oci.jail import Jail, open_jail
 from taskcell_images.oci.limits import Limits
-from taskcell_images.programs import Tool, require
+from taskcell_images.programs import SCRIPTS, Tool, require
 
 _SKOPEO = Tool("skopeo", "skopeo")
 _SIGNATURE_POLICY = Path("/etc/containers/policy.json")
@@ -57,7 +57,7 @@ async def identify(source: Source, scratch: Path, limits: Limits) -> Identity:
         try:
             async with asyncio.timeout(_ANSWER_SECONDS if source.is_remote else None):
                 source, manifest = await _manifest(source, jail)
-                parse(Manifest, manifest).require_usable()
+                await _require_usable(parse(Manifest, manifest), source, jail)
                 if source.is_remote:  # the tag may move between two requests
                     source = replace(source, name=digest_of(manifest))
                 configuration = await _skopeo(source, jail, "inspect", "--raw", "--config")
@@ -100,6 +100,25 @@ async def _manifest(source: Source, jail: Jail) -> tuple[Source, bytes]:
     return await _manifest(oci, jail)
 
 
+async def _require_usable(manifest: Manifest, source: Source, jail: Jail) -> None:
+    if manifest.manifests is None or manifest.config:
+        return manifest.require_usable()
+    for digest in manifest.candidates():
+        if source.is_remote:
+            content = await _skopeo(replace(source, name=digest), jail, "inspect", "--raw")
+        else:  # skopeo can name only what the layout's own index lists
+            blob = (source.location, digest.removeprefix("sha256:"), str(MAX_SIZE))
+            content = _bytes(await jail.run("sh", SCRIPTS / "read-blob.sh", *blob))
+        if digest_of(content) != digest:
+            raise ImageError(f"it lists an image for {PLATFORM} that it lacks. Save it for that platform")
+        parse(Manifest, content).require_usable()
+    return None
+
+
+def _bytes(printed: str) -> bytes:
+    return printed.encode(errors="surrogateescape")
+
+
 async def _skopeo(source: Source, jail: Jail, command: str, *flags: str, target: str | None = None) -> bytes:
     require([_SKOPEO], "reading it")
     side = "--src-" if target else "--"
@@ -116,7 +135,7 @@ async def _skopeo(source: Source, jail: Jail, command: str, *flags: str, target:
             printed = await jail.run(*argv, env=env, network=source.is_remote, stdin=login)
         except ProgramFailed as failure:
             raise _explained(failure, source, jail) from None
-    return printed.encode(errors="surrogateescape")
+    return _bytes(printed)
 
 
 def _spelled(source: Source, jail: Jail) -> str:

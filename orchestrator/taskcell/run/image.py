@@ -71,7 +71,7 @@ async def root_image(
         converted = oci.read_converted(held.path)
         for notice in converted.notices:
             progress(notice)
-        yield RootImage(converted.disk, pinned.digest, converted.env)
+        yield RootImage(converted.disk, pinned.digest, converted.env, converted.debian)
     finally:
         held.release()
 
