@@ -5,13 +5,14 @@ import random
 import pytest
 from pydantic import SecretStr
 
+from taskcell.core.errors import BadInput
 from taskcell.core.home import Home
-from taskcell.core.task import Base, ForgeAddress
+from taskcell.core.task import Base, ForgeAddress, TaskSpec
 from taskcell.delivery.git import GitError
 from taskcell.delivery.local import LocalRepository
 from taskcell.delivery.mirror import Mirrors
 from taskcell.delivery.reading import READ_LIMIT, Unread
-from taskcell.delivery.repository import open_repository
+from taskcell.delivery.repository import open_repository, pin
 from taskcell.delivery.workbench import Workbench
 from tests.support.forges import TOKEN, MockGitHub, serving
 from tests.support.repos import commit, git, make_repo
@@ -96,3 +97,24 @@ async def test_a_forge_sends_the_history_once_and_is_asked_with_each_tasks_token
 async def test_a_forge_that_cannot_leave_files_out_is_read_all_the_same(forge, mirrors):
     git(forge.bare, "config", "uploadpack.allowFilter", "false")
     assert await forge.opened().read(forge.tip, ASKED, mirrors) == EXPECTED
+
+
+async def test_a_forges_commits_are_fetched_once_and_a_rewritten_one_is_no_longer_found(forge, repo, mirrors):
+    async def pinned(ref):
+        forge.sent = 0
+        spec = TaskSpec(repo=forge.url, forge="github", command="true", deliver="branch")
+        token = {"GITHUB_TOKEN": SecretStr(TOKEN)}
+        return (await pin(spec, token, {}, lambda opened: opened.pin(ref), None, mirrors)).commit
+
+    old = commit(repo, {}, random.Random(0).randbytes(10_000).hex())
+    doomed = commit(repo, {"more": "work"})
+    git(repo, "push", "-q", forge.bare, "main")
+    assert await pinned(old[:12]) == old
+    assert 10_000 < forge.sent < BULK
+
+    git(repo, "commit", "-q", "--amend", "-m", "rewritten")
+    git(repo, "push", "-qf", forge.bare, "main")
+    assert await pinned(old) == old
+    assert forge.sent < 3000
+    with pytest.raises(BadInput, match="has no branch, tag or commit"):
+        await pinned(doomed)

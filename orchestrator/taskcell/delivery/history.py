@@ -108,7 +108,8 @@ class History:
         for folder in (self.folder, self.git.folder / "refs"):
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
-        (self.git.folder / "shallow").unlink(missing_ok=True)
+        for name in ("shallow", "packed-refs"):
+            (self.git.folder / name).unlink(missing_ok=True)
 
     async def _refs(self, *filters: str) -> dict[str, str]:
         listing = await self.git.text("for-each-ref", "--format=%(refname) %(objectname)", *filters)

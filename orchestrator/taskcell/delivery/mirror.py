@@ -41,6 +41,8 @@ class Mirrors:
     project: str
 
     def shelf(self, name: str) -> Shelf:
+        with suppress(OSError):  # whoever uses the shelf will meet the cause
+            mirrors_folder(self.home).mkdir(mode=0o700, parents=True, exist_ok=True)
         digest = hashlib.sha256(os.fsencode(f"{self.project}\0{name}")).hexdigest()[:32]
         return Shelf(mirrors_folder(self.home) / digest, BASES)
 
@@ -61,7 +63,6 @@ class Mirrors:
         """`pull` fetches the commit into the history's empty repository. Raises `GitError`."""
         filling = _Filling(self.shelf(name), history, pull)
         try:
-            mirrors_folder(self.home).mkdir(mode=0o700, parents=True, exist_ok=True)
             await filling.run()
         except (GitError, OSError) as error:
             if isinstance(error, GitError) and not filling.borrowed:
@@ -104,7 +105,7 @@ class _Filling:
 
     async def _grow(self, draft: Path) -> None:
         history, known = self.history, dict[str, Packs]()
-        with _entries(self.shelf) as entries:
+        with entries_of(self.shelf) as entries:
             for entry in entries:
                 self.borrowed = True
                 known[entry.path.name] = await asyncio.to_thread(history.borrow, entry.path, entry.path.name)
@@ -142,7 +143,7 @@ def _tips(shelf: Shelf) -> list[Path]:
 
 
 @contextmanager
-def _entries(shelf: Shelf) -> Iterator[list[Hold]]:
+def entries_of(shelf: Shelf) -> Iterator[list[Hold]]:
     """All of them, held. That is no use of them, so each keeps its place in the order of pruning."""
     with ExitStack() as held:
         entries = []
@@ -157,6 +158,6 @@ def _entries(shelf: Shelf) -> Iterator[list[Hold]]:
 
 
 def _discard(shelf: Shelf) -> None:
-    with suppress(OSError), _entries(shelf) as entries:
+    with suppress(OSError), entries_of(shelf) as entries:
         for entry in entries:
             shelf.drop(entry)

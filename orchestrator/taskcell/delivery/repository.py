@@ -64,6 +64,7 @@ async def pin(
     environment: Mapping[str, str],
     choose: Callable[[Repository], Awaitable[Base]],
     upload: Path | None = None,
+    mirrors: Mirrors | None = None,
 ) -> Base:
     """The base that `choose` picks, once it is known that the task could be delivered. Raises `BadInput`."""
     if spec.repo is None:
@@ -74,8 +75,9 @@ async def pin(
         return await choose(UploadedRepository(spec.repo, upload))
     if is_url(spec.repo):
         access = await _access(Remote.parse(spec.repo), spec, credentials, environment)
-        base = (await choose(RemoteRepository(access))).model_copy(update={"forge": access.forge})
-        return base if spec.report or spec.deliver == "branch" else await _aimed(base, spec, access)
+        base = await choose(RemoteRepository(access, mirrors=mirrors))
+        base = base.model_copy(update={"forge": access.forge})
+        return base if spec.report or spec.deliver == "branch" else await _aimed(base, spec, access, mirrors)
 
     path = Path(spec.repo.removeprefix("file://"))
     if not path.is_absolute():
@@ -86,7 +88,7 @@ async def pin(
         return base
     access = await _access(await local.origin(), spec, credentials, environment)
     moved = {"repository": access.remote.url, "forge": access.forge, "checkout": base.repository}
-    return await _aimed(base.model_copy(update=moved), spec, access)
+    return await _aimed(base.model_copy(update=moved), spec, access, mirrors)
 
 
 async def _access(
@@ -112,10 +114,10 @@ async def _access(
     return access
 
 
-async def _aimed(base: Base, spec: TaskSpec, access: Access) -> Base:
+async def _aimed(base: Base, spec: TaskSpec, access: Access, mirrors: Mirrors | None) -> Base:
     """With the target of its pull request."""
     assert access.forge
-    repository, url = RemoteRepository(access), access.remote.url
+    repository, url = RemoteRepository(access, mirrors=mirrors), access.remote.url
     refs = await repository.refs()
     target = (spec.target or base.branch or refs.default_branch or "").removeprefix("refs/heads/")
     tip = refs.commits.get(f"refs/heads/{target}")
