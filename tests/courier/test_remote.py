@@ -1,6 +1,7 @@
 """The real CLI, on a home of its own, with a token that may name no path on the fleet."""
 
 import asyncio
+import os
 import shutil
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -160,6 +161,20 @@ async def test_a_program_uploads_once_and_takes_nothing_from_a_changed_bundle(fl
         both = await asyncio.gather(client.wait(task.id), client.wait(task.id))
     assert [Path(each.result.bundle, "summary.html").is_file() for each in both] == [True, True]
     assert git(repo, "rev-parse", f"taskcell/{task.id}") == task.result.commit
+
+
+@pytest.mark.long
+def test_a_second_task_from_another_clone_uploads_only_its_new_commit(fleet, token, taskcell, repo, tmp_path):
+    commit(repo, {"bulk": os.urandom(100_000)})
+    git(tmp_path, "clone", "-q", repo, "other")
+    commit(tmp_path / "other", {"more": "work"})
+    for clone, node in zip((repo, tmp_path / "other"), at_each_node(fleet), strict=True):
+        ran = taskcell("submit", "--repo", clone, "--command", FIX, "--check", CHECK, "--json", env=node)
+        assert ran.code == 0, ran.err
+        assert git(clone, "rev-parse", f"{ran.json['branch']}^") == git(clone, "rev-parse", "HEAD")
+    with Client(Home(tmp_path / "home", tmp_path), token=SecretStr(token), url=fleet.url) as client:
+        second, first, *_ = client.recent_uploads()
+    assert second.size < 1000 < 100_000 < first.size
 
 
 @pytest.mark.long

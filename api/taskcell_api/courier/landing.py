@@ -6,6 +6,7 @@ from taskcell.core.remote import is_upload
 from taskcell.delivery.borrowing import borrowing
 from taskcell.delivery.git import GitError
 from taskcell.delivery.local import LocalRepository
+from taskcell.delivery.parts.handover import hand_over
 from taskcell.delivery.published import Kind, Statement
 from taskcell.delivery.workbench import Workbench
 from taskcell.fleet.views import TaskView
@@ -43,5 +44,6 @@ async def land(task: TaskView, receipt: Receipt, bundle: Path, acceptance: bytes
         parents = await git.text("rev-list", "-1", "--parents", "--end-of-options", commit)
         if parents != f"{commit} {onto or sent}":
             raise GitError(f"its commit is not made on {(onto or sent)[:12]}, which was sent")
+        await hand_over(bundle, git, commit, branch, clone)
         await repository.publish(commit, statements)
         await repository.add_branch(branch, commit, Workbench(git.folder, sent), onto)

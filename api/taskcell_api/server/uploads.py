@@ -14,7 +14,7 @@ from taskcell.fleet.uploads import Uploads
 from taskcell_api.server.routes import Authenticated, Backed
 
 _SILENCE = 60  # seconds between two parts of a body
-_BUNDLE = {
+BINARY_BODY = {
     "required": True,
     "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
 }
@@ -29,7 +29,7 @@ async def _uploads(backing: Backed) -> Uploads:
 Kept = Annotated[Uploads, Depends(_uploads)]
 
 
-@router.post("/uploads", status_code=201, openapi_extra={"requestBody": _BUNDLE})
+@router.post("/uploads", status_code=201, openapi_extra={"requestBody": BINARY_BODY})
 async def upload_repository(
     request: Request,
     caller: Authenticated,
@@ -41,7 +41,7 @@ async def upload_repository(
     With `after`, the `repo` of an earlier upload, the bundle may leave out what that one holds.
     """
     require_small(int(request.headers.get("content-length", 0)))
-    return await uploads.receive(caller.project, _body(request), after)
+    return await uploads.receive(caller.project, streamed_body(request), after)
 
 
 @router.get("/uploads")
@@ -58,7 +58,7 @@ def get_upload(
     return uploads.find(caller.project, f"upload:{digest}")
 
 
-async def _body(request: Request) -> AsyncIterator[bytes]:
+async def streamed_body(request: Request) -> AsyncIterator[bytes]:
     parts = request.stream()
     try:
         while part := await asyncio.wait_for(anext(parts), _SILENCE):

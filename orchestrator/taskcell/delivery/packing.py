@@ -15,9 +15,10 @@ from pathlib import Path
 from taskcell.delivery.borrowing import borrowing
 from taskcell.delivery.git import Git, GitError
 from taskcell.delivery.ownership import as_owner
+from taskcell.delivery.parts.enclosing import enclose
+from taskcell.delivery.parts.sources import ENCLOSED as PARTS
 
 REF_LIMIT = 20_000
-PARTS = "refs/taskcell/parts/"  # what travels with the repository, in histories of its own
 
 _TIP_LIMIT = 64
 _DETACHED = "refs/taskcell/detached/"
@@ -65,8 +66,9 @@ async def packing(clone: Path, tips: Sequence[tuple[str | None, str]]) -> AsyncI
         "for-each-ref", "--format=%(objectname) %(refname)", *(f"--merged={c}" for c in commits), "refs/tags"
     )
     async with borrowing(clone) as git:
+        refs |= await enclose(clone, commits, git)
         if (shallow := git.folder / "shallow").exists():
-            roots = set((await git.text("rev-list", "--max-parents=0", *commits)).split())
+            roots = set((await git.text("rev-list", "--max-parents=0", *refs.values())).split())
             refs |= {_SHALLOW + end: end for end in shallow.read_text().split() if end in roots}
         yield Packing(refs | _listed(tags), git)
 

@@ -9,25 +9,24 @@ import json
 import logging
 import shutil
 from collections.abc import AsyncIterable, AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from sqlalchemy import Engine
 
-from taskcell.core.errors import BadInput, VmFailure
+from taskcell.core.errors import BadInput
 from taskcell.core.home import Home
-from taskcell.core.ids import new_id
 from taskcell.core.remote import is_upload
 from taskcell.core.upload import Upload, require_small, upload_name
 from taskcell.delivery.git import Git, GitError
 from taskcell.delivery.history import link_packs, packs_in
 from taskcell.delivery.mirror import Mirrors
 from taskcell.delivery.packing import Packing, create, open_bundle, place, require_whole, tips_of
-from taskcell.delivery.trimming import mirrors_folder, trim
+from taskcell.delivery.trimming import trim
 from taskcell.fleet.objects import Objects
+from taskcell.fleet.scratch import scratch_folder, sweep_scratch
 from taskcell.fleet.tables.uploads import UploadRow
-from taskcell.fleet.upload_store import CHAIN_LIMIT, UploadStore, no_room, writing
-from taskcell.vm import folders
+from taskcell.fleet.upload_store import CHAIN_LIMIT, UploadStore, writing
 from taskcell_images.shelf import Shelf
 
 _REFS = "refs.json"
@@ -39,7 +38,6 @@ class Uploads(UploadStore):
     def __init__(self, engine: Engine, objects: Objects, home: Home) -> None:
         super().__init__(engine, objects)
         self._home = home
-        self._staging = home.root / "staging"
 
     async def receive(self, project: str, chunks: AsyncIterable[bytes], after: str | None = None) -> Upload:
         """`chunks` are a git bundle. Raises `BadInput` unless it holds the whole history of its refs.
@@ -47,7 +45,7 @@ class Uploads(UploadStore):
         It may leave out what the upload `after` holds.
         """
         chain = await asyncio.to_thread(self.chain, project, after) if after else []
-        async with self._scratch() as scratch:
+        async with scratch_folder(self._home) as scratch:
             bundle, folder, size = scratch / "upload.bundle", scratch / "repository", 0
             earlier = sum(row.size for row in chain)
             with writing(bundle) as file:
@@ -78,23 +76,13 @@ class Uploads(UploadStore):
         if repo is None or not is_upload(repo):
             yield None
             return
-        async with self._scratch() as scratch:
+        async with scratch_folder(self._home) as scratch:
             await self._open(await asyncio.to_thread(self.chain, project, repo), scratch / "repository")
             yield scratch / "repository"
 
     async def sweep(self) -> None:
         """Removes what killed processes left on this machine."""
-        await folders.sweep(self._staging, lambda _: asyncio.sleep(0))
-
-    @asynccontextmanager
-    async def _scratch(self) -> AsyncIterator[Path]:
-        await self.sweep()
-        async with AsyncExitStack() as stack:
-            try:
-                scratch = await stack.enter_async_context(folders.claim(self._staging, new_id()))
-            except VmFailure as failure:
-                raise no_room(failure.__cause__) from None
-            yield scratch
+        await sweep_scratch(self._home)
 
     async def _open(self, chain: list[UploadRow], folder: Path) -> None:
         """From the last of the chain that this node has opened before."""
@@ -136,7 +124,6 @@ class Uploads(UploadStore):
             (draft / _REFS).write_text(json.dumps(refs))
 
         try:
-            mirrors_folder(self._home).mkdir(mode=0o700, exist_ok=True)
             (await self._shelf(project, first).obtain(upload_name(refs), fill, lambda: None)).release()
         except OSError as error:
             logger.warning("an opened upload could not be kept: %s", error)
