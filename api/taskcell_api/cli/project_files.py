@@ -6,7 +6,6 @@ from taskcell.core.text import one_line
 from taskcell.run.project.file import NAMES
 from taskcell_api.cli.terminal import Terminal
 from taskcell_api.client import TaskView
-from taskcell_api.courier.spelling import as_native
 
 
 def announce_project_files(task: TaskView, terminal: Terminal) -> None:
@@ -14,7 +13,7 @@ def announce_project_files(task: TaskView, terminal: Terminal) -> None:
     for path, keys in base.described.items():
         if keys:
             terminal.note(f"{one_line(path)} gives {', '.join(keys)}")
-    clone = as_native(base.checkout or base.repository)
+    clone = os.fsdecode((base.checkout or base.repository).encode())
     if task.spec.ignore_project_file or not os.path.isabs(clone) or base.described.keys() & NAMES:
         return
     if name := next((name for name in NAMES if os.path.lexists(os.path.join(clone, name))), None):

@@ -5,17 +5,19 @@ import shlex
 from argparse import Namespace
 from pathlib import Path
 
-from taskcell.core.documents import parse_document
+from taskcell.core.documents import from_flags, parse_document
 from taskcell.core.errors import BadInput, Conflict
+from taskcell.core.images import RegistryImage, parse_image
 from taskcell.run.project.file import NAMES, ProjectFile
 from taskcell_api.cli.exits import Exit
 from taskcell_api.cli.init.folder import Folder
-from taskcell_api.cli.init.proposal import propose
+from taskcell_api.cli.init.proposal import Proposal, propose
 from taskcell_api.cli.submission import path_as_text
 from taskcell_api.cli.terminal import Terminal
 
 
 def init(arguments: Namespace, terminal: Terminal) -> Exit:
+    from_flags(ProjectFile, {"image": arguments.image})
     root = _root(arguments.folder)
     path = root / NAMES[0]
     if not arguments.print and (taken := [name for name in NAMES if os.path.lexists(root / name)]):
@@ -39,11 +41,19 @@ def init(arguments: Namespace, terminal: Terminal) -> Exit:
     for line in proposal.advice:
         terminal.note(f"note: {line}", "warning")
     if not arguments.print:
-        grant = " --allow-project-hosts" if "hosts" in proposal.fields else ""
-        repo = shlex.quote(os.path.relpath(root))
+        flags = shlex.join(("--repo", os.path.relpath(root), *_grants(proposal)))
         terminal.note(f"Wrote {os.path.relpath(path)}. Tasks read it from git, so commit it, and then run:")
-        terminal.note(f'  submit-task "what to do" --repo {repo}{grant}')
+        terminal.note(f'  submit-task "what to do" {flags}')
     return Exit.OK
+
+
+def _grants(proposal: Proposal) -> list[str]:
+    flag = ["--allow-project-hosts"]
+    for_hosts = flag if "hosts" in proposal.fields else []
+    image = parse_image(proposal.image) if proposal.image else None
+    if isinstance(image, RegistryImage) and image.registry:
+        return [*for_hosts, "--image", str(image)] if image.insecure else flag
+    return for_hosts
 
 
 def _root(folder: Path) -> Path:

@@ -34,6 +34,7 @@ class Proposal:
     found: list[str]
     fields: dict[str, str | list[str]]
     advice: list[str]
+    image: str | None  # that tasks will have, which may be the devcontainer's
 
     @property
     def text(self) -> str:
@@ -83,7 +84,7 @@ def propose(root: Folder, image: str | None) -> Proposal:
         "hosts": sorted({host for stack in stacks for host in stack.hosts}),
     }
     kept = {key: value for key, value in fields.items() if value} or {"check": []}
-    return Proposal([stack.name for stack in stacks], kept, list(dict.fromkeys(advice)))
+    return Proposal([stack.name for stack in stacks], kept, list(dict.fromkeys(advice)), image or given.image)
 
 
 def _toolchain(stacks: list[Stack], advice: list[str]) -> tuple[str | None, list[str]]:

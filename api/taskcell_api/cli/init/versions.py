@@ -21,7 +21,7 @@ def spelled(version: Version) -> str:
 def accepts(wanted: str, version: Version) -> bool:
     """A range that names no version, such as `lts/*`, accepts all."""
     choices = re.sub(r"(\S+) +- +(\S+)", r">=\1 <=\2", wanted[:400]).split("||")
-    return any(all(_within(*bound, version) for bound in _BOUND.findall(choice)) for choice in choices)
+    return any(all(_within(bound, version) for bound in _BOUND.finditer(choice)) for choice in choices)
 
 
 def first_accepted(ranges: Iterable[str], versions: Iterable[Version]) -> Version | None:
@@ -29,8 +29,8 @@ def first_accepted(ranges: Iterable[str], versions: Iterable[Version]) -> Versio
     return next((version for version in versions if all(accepts(each, version) for each in wanted)), None)
 
 
-def _within(operator: str, number: str, version: Version) -> bool:
-    bound = version_in(number)
+def _within(match: re.Match[str], version: Version) -> bool:
+    operator, bound = match[1], version_in(match[2])
     ours = version[: len(bound)]
     if fixed := {"^": 1, "~": 2, "~=": len(bound) - 1}.get(operator):
         return ours >= bound and ours[:fixed] == bound[:fixed]

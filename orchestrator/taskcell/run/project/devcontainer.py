@@ -37,10 +37,11 @@ _ADVICE = {
 
 
 def _form(command: object) -> str:
-    return {list: "words", dict: "several"}.get(type(command), "line")
+    return "words" if isinstance(command, list) else "several" if isinstance(command, dict) else "line"
 
 
-_Line, _Words = Annotated[str, Tag("line")], Annotated[list[str], Tag("words")]
+_Line = Annotated[str, Tag("line")]
+_Words = Annotated[list[str], Tag("words")]
 _Several = Annotated[dict[str, Annotated[_Line | _Words, Discriminator(_form)]], Tag("several")]
 _Commands = Annotated[_Line | _Words | _Several, Discriminator(_form)]
 
@@ -93,14 +94,14 @@ def _split(root: Scalar | Collection) -> tuple[Collection, list[str]]:
     if not (isinstance(root, Collection) and root.keyed):
         raise Fault(root.line, "it must be one JSON object")
     wanted = {field.alias or name for name, field in _Honoured.model_fields.items()}
-    honoured, others = replace(root, items=[]), {}
+    honoured, others = replace(root, items=[]), list[str]()
     for key, value in zip(root.items[::2], root.items[1::2], strict=True):
         assert isinstance(key, Scalar), "JSON has no other keys"
         if key.text in wanted:
             honoured.items += [key, value]
         elif key.text not in _LABELS and (isinstance(value, Scalar) or value.items):
-            others[key.text] = None
-    return honoured, list(others)
+            others.append(key.text)
+    return honoured, others
 
 
 def _steps(commands: str | list[str] | dict[str, str | list[str]]) -> Iterator[str | list[str]]:

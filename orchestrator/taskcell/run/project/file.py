@@ -23,7 +23,7 @@ def is_anyones(entry: str) -> bool:
 
 def _in_a_registry(image: str) -> str:
     if not isinstance(parse_image(image), RegistryImage):
-        raise ValueError("a repository cannot name a path or an upload; give that with --image")
+        raise ValueError("a repository cannot name a path or an upload; give that to submit-task as --image")
     return image
 
 
