@@ -11,8 +11,10 @@ from fastapi.routing import iter_route_contexts
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
+from taskcell.core.task import TaskSpec
 from taskcell_api.server import scopes
 from taskcell_api.server.app import create_app
+from tests.support.oci import shell_layer, write_layout
 from tests.support.origins import serving
 from tests.support.projects import MEMBER, Member, ok, refusal
 from tests.support.repos import make_repo
@@ -44,7 +46,7 @@ def needed(method, path):
         return set()
     if subject in ("caller", "projects", "openapi.json") or (subject == "tokens" and method != "GET"):
         return set(MEMBER)
-    if method == "GET" and subject != "uploads":
+    if method == "GET" and not subject.endswith("uploads"):
         return {"read", "approve"} if "approvals" in path else {"read"}
     return {"approve"} if path.endswith(("/answer", "/policy", "/acceptance")) else {"submit"}
 
@@ -55,7 +57,8 @@ class Victim:
     ids: dict
 
     def ask(self, caller, method, path, query=""):
-        filled = path.format(**self.ids | {"digest": self.ids["upload" if "uploads" in path else "digest"]})
+        digest = {"uploads": "upload", "image-uploads": "archive"}.get(path.split("/")[1], "digest")
+        filled = path.format(**self.ids | {"digest": self.ids[digest]})
         if method != "WEBSOCKET":
             return caller.patiently(method, filled + query, None if method == "GET" else BODIES.get(path))
         url = f"ws{caller.api.urls[0].removeprefix('http')}/v1{filled}{query}"
@@ -80,6 +83,10 @@ def victim(api, tmp_path_factory):
     api.store(project, "/secrets/VICTIMS_SECRET", value="made-up", hosts=["api.test"])
     api.store(project, "/policies/victims-policy", policy={"network": {"rules": [{"ask": "api.test"}]}})
     upload = ada.upload(make_repo(tmp_path_factory.mktemp("repo")))
+    write_layout(layout := tmp_path_factory.mktemp("image"), shell_layer())
+    with ada.client() as client:
+        build = client.submit(TaskSpec(image=str(layout), build={"name": "victims-image"}))
+    assert ada.wait(build.id)["result"]["outcome"] == "report"
     with serving() as receiver, ada.sandbox(stored_policy="victims-policy") as sandbox:
         webhook = ok(api.admin("POST", "/webhooks", {"url": f"http://{receiver.to}/", "project": project}))
         with sandbox.start(["curl", "-s", "http://api.test/"]):
@@ -87,6 +94,7 @@ def victim(api, tmp_path_factory):
             ids = {"project": project, "task": sandbox.id, "approval": approval["id"], "token": ada.id}
             ids |= {"secret": "VICTIMS_SECRET", "policy": "victims-policy", "webhook": webhook["id"]}
             ids |= {"upload": upload.removeprefix("upload:"), "digest": "0" * 64, "host": "no-such-host"}
+            ids |= {"image": "victims-image", "archive": build.spec.image.removeprefix("upload:")}
             yield Victim(ada, ids)
             assert ok(ada("GET", "/approvals"))["approvals"] == [approval], "a refused request took effect"
         ok(api.admin("DELETE", f"/webhooks/{webhook['id']}"))
@@ -173,6 +181,7 @@ def test_another_project_cannot_name_this_ones_things_in_a_body_or_a_cursor(api,
     assert "not set" in refusal(outsider("POST", "/tasks", {"spec": spec, "policy": secret}), 422)
     refusal(outsider("POST", "/tasks", {"spec": spec, "stored_policy": ids["policy"]}), 404)
     refusal(outsider("POST", "/tasks", {"spec": spec | {"repo": f"upload:{ids['upload']}"}}), 404)
+    refusal(outsider("POST", "/tasks", {"spec": spec | {"image": f"upload:{ids['archive']}"}}), 404)
     refusal(outsider("POST", "/tokens", {"name": "x", "kind": "machine", "project": ids["project"]}), 404)
     refusal(outsider("GET", f"/tasks?cursor={ids['task']}"), 422)
     refusal(outsider("GET", f"/tokens?cursor={ids['token']}"), 422)

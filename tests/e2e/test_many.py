@@ -70,9 +70,12 @@ def test_the_smallest_proven_change_is_delivered_once_and_its_proof_names_every_
 @pytest.mark.fast
 def test_an_attempt_that_failed_is_not_made_proven_by_passing_checks_afterwards(fast_tasks):
     repo = fast_tasks.repo()
-    ended = fast_tasks.run(repo, "--check", CHECK, *by_attempt("true", f"{FIX}; exit 7"))
+    ended = fast_tasks.run(repo, "--check", CHECK, *by_attempt("true", f"{FIX}; echo gave up; exit 7"))
     assert (ended.verdict, ended.result["branch"]) == (["agent_failed"], None), ended
     assert "In attempt 2" in ended.messages
+    shown = fast_tasks.taskcell("show", ended.result["task"]).out
+    assert "| gave up" in shown
+    assert f"--run {ended.result['chosen']}" in shown
     assert "+    return a + b" in (ended.bundle / "change.patch").read_text()
     assert branches(repo) == ["main"]
 
@@ -119,6 +122,7 @@ def test_approvals_policy_changes_and_ctrl_c_reach_attempts_that_run_at_once(roo
         waiting = eventually(lambda: len(found := client.approvals(task)) == 2 and found)
         assert {each.run for each in waiting} == {f"{task}-1", f"{task}-2"}
         assert client.get(task).state == "running"
+        assert "takes no visitors" in roomy.taskcell("sandbox", "exec", task, "--", "true").err
         current = client.policy(task).policy
         assert client.set_policy(task, current.allowing(["other.test"])).version == 2
         process.send_signal(signal.SIGINT)

@@ -5,8 +5,15 @@ from pathlib import Path
 
 from taskcell.core.attempts import HEADINGS
 from taskcell.core.errors import TaskcellError
+from taskcell.core.ids import run_id
 from taskcell.core.result import Result
 from taskcell_api.cli.terminal import Terminal
+from taskcell_api.client import TaskView
+
+
+def agents_run(task: TaskView, result: Result) -> str | None:
+    """The run whose log tells what the agent did, unless that is the task's own."""
+    return (result.chosen or run_id(task.id, 1)) if task.spec.attempts > 1 else None
 
 
 def print_attempts(result: Result, terminal: Terminal) -> None:
@@ -15,7 +22,4 @@ def print_attempts(result: Result, terminal: Terminal) -> None:
     with suppress(TaskcellError, OSError):
         if (verdict := read_verdict(Path(result.bundle))) and verdict.attempts:
             terminal.table([[name.upper() for name in HEADINGS], *(each.row for each in verdict.attempts)])
-    terminal.say(
-        f"For an attempt's log or work: taskcell logs {result.task} --run RUN, "
-        f"or taskcell bundle {result.task} --run RUN --out DIR\n"
-    )
+    terminal.say(f"Each one's work and log: taskcell bundle {result.task} --run RUN --out DIR\n")

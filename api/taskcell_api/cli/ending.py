@@ -8,7 +8,7 @@ from taskcell.core.events.lifecycle import CommandFinished
 from taskcell.core.reasons import ReasonCode
 from taskcell.core.result import CommandResult, Outcome, Result
 from taskcell.core.text import one_line
-from taskcell_api.cli.attempts import print_attempts
+from taskcell_api.cli.attempts import agents_run, print_attempts
 from taskcell_api.cli.before_and_after import examination_of, print_examination
 from taskcell_api.cli.exits import Exit
 from taskcell_api.cli.next_steps import delivered, next_steps
@@ -104,7 +104,7 @@ def _failed_commands(
         return failed[:3]
     if not {reason.code for reason in result.reasons} & {ReasonCode.SETUP_FAILED, ReasonCode.AGENT_FAILED}:
         return []
-    events = map(event_of, client.events(task.id))
+    events = map(event_of, client.events(task.id, run=agents_run(task, result)))
     return [e.result for e in events if isinstance(e, CommandFinished) and not e.result.passed][-1:]
 
 

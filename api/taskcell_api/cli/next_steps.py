@@ -7,6 +7,7 @@ from shlex import quote
 from taskcell.core.remote import is_upload, is_url
 from taskcell.core.result import Outcome, Result
 from taskcell.fleet.acceptable import obstacle
+from taskcell_api.cli.attempts import agents_run
 from taskcell_api.client import TaskView
 
 Step = tuple[str, str]
@@ -27,7 +28,8 @@ def next_steps(task: TaskView, result: Result) -> Iterator[Step]:
     if (bundle / "report.md").is_file():
         yield "report", str(bundle / "report.md")
     if result.outcome is Outcome.NEEDS_REVIEW:
-        yield "log", f"taskcell logs {task.id}"
+        run = agents_run(task, result)
+        yield "log", f"taskcell logs {task.id}" + (f" --run {run}" if run else "")
     yield "isolation", f"{result.isolation}, {result.enforcement} enforcement"
     if (tokens := result.tokens).total:
         yield "tokens", f"{tokens.input + tokens.cached_input:,} in, {tokens.output:,} out"

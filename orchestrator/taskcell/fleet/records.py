@@ -197,7 +197,7 @@ def delivery_claim(task: str, run: str) -> Update:
 
 
 def _insert(db: Session, new: NewTask, created: float) -> TaskView:
-    runs = first_runs(new.id, new.spec, new.policy, project=new.project, rank=-new.priority, created=created)
+    runs = first_runs(new.id, new.spec, new.policy, new.project, -new.priority, created)
     task = TaskRow(
         id=new.id,
         project=new.project,

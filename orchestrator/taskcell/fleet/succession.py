@@ -6,7 +6,6 @@ nothing, so the attempts can take turns on a host that has room for one.
 """
 
 from collections.abc import Sequence
-from dataclasses import asdict
 
 from taskcell.core.ids import run_id
 from taskcell.core.reasons import ReasonCode
@@ -20,12 +19,13 @@ from taskcell.policy.document import Policy
 _KEPT_ON_RETRY = {"task", "slot", "project", "rank", "created", "cpus", "memory", "disk", "full"}
 
 
-def first_runs(task: str, spec: TaskSpec, policy: Policy, **shared: object) -> list[RunRow]:
-    """The last is the task's latest. `shared` are further columns, for all of them."""
+def first_runs(
+    task: str, spec: TaskSpec, policy: Policy, project: str, rank: int, created: float
+) -> list[RunRow]:
+    """The last is the task's latest."""
 
     def run(number: int, slot: int | None = None, *, deciding: bool = False) -> RunRow:
-        need = asdict(need_of(spec.model_copy(update={"retries": 0}) if deciding else spec, policy))
-        del need["runs"]
+        need = need_of(spec.model_copy(update={"retries": 0}) if deciding else spec, policy)
         return RunRow(
             id=run_id(task, number),
             task=task,
@@ -35,8 +35,12 @@ def first_runs(task: str, spec: TaskSpec, policy: Policy, **shared: object) -> l
             state=State.QUEUED,
             sandbox=spec.sandbox is not None,
             full=policy.enforcement == "full",
-            **need,
-            **shared,
+            project=project,
+            rank=rank,
+            created=created,
+            cpus=need.cpus,
+            memory=need.memory,
+            disk=need.disk,
         )
 
     if spec.attempts == 1:
