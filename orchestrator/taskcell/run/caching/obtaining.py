@@ -6,13 +6,14 @@ import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 
 from taskcell.core.errors import LogUnavailable, RunFailure, VmFailure
 from taskcell.core.events.caching import CacheMissed, CacheUsed
 from taskcell.core.events.lifecycle import PhaseStarted
 from taskcell.core.text import one_line
-from taskcell.core.units import MIB
+from taskcell.core.units import GIB, MIB
 from taskcell.delivery.git import GitError
 from taskcell.delivery.workbench import TreeEntry
 from taskcell.run.caching.inputs import Inputs
@@ -22,6 +23,7 @@ from taskcell.run.context import Context
 from taskcell_images.shelf import Hold, Shelf
 
 _KEEP = 16
+_ROOM = 30 * GIB  # for all of them together
 _LIFETIME = 7 * 86400  # seconds, so that unpinned dependencies move on and the pack to send stays small
 _SMALL_HISTORY = 16 * MIB  # sending less than this takes no longer than making a layer
 _WAIT_SHARE = 1 / 3  # of the task's time, for another run that is making the same layer
@@ -57,6 +59,7 @@ async def _obtain(context: Context, history: int, holds: AsyncExitStack) -> Laye
         found = await _find(context, shelf, key, holds)
     if not found:
         holds.callback((held := await _make(context, shelf, key, files)).release)
+        await asyncio.to_thread(trim, shelf, _ROOM)
         async with context.halt.scope():
             found = await _usable(context, held)
     if not found:
@@ -147,3 +150,13 @@ async def _make(context: Context, shelf: Shelf, key: str, files: Mapping[str, Tr
             return await shelf.obtain(f"{key}-{base.commit}", make, waiting)
     except TimeoutError:
         raise _Miss("another task is still making it") from None
+
+
+def trim(shelf: Shelf, room: int) -> None:
+    """Remove the least recently used until the rest fit. The latest stays, and so does any that is held."""
+    used = []
+    for disk in shelf.folder.glob(f"[!.]*/{DISK}"):
+        with suppress(FileNotFoundError):
+            used.append((disk.parent.stat().st_mtime, disk.stat().st_blocks * 512))
+    totals = accumulate(size for _, size in sorted(used, reverse=True))
+    Shelf(shelf.folder, max(1, sum(total <= room for total in totals))).prune()
