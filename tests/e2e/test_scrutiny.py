@@ -8,6 +8,7 @@ import pytest
 from taskcell.core.providers import DEFAULT_MODEL, Model
 from taskcell_api.scripted_model import Call, Say
 from tests.support.dsh import bash
+from tests.support.parts import TRACKED, pointer_text
 from tests.support.repos import BUGGY, FIX, branches
 from tests.support.tasks import holders_of, scripted
 
@@ -22,31 +23,32 @@ def run_with_secret(tasks, repo, command):
     return tasks.run(repo, *flags, env={"SERVICE_TOKEN": VALUE})
 
 
-@pytest.mark.parametrize(("ending", "others"), [("true", []), ("false", ["agent_failed"])])
-def test_a_change_with_a_real_value_is_withheld_even_when_it_is_salvaged(fast_tasks, ending, others):
-    repo = fast_tasks.repo(BUGGY | {"old.env": base64.b64encode(VALUE.encode())})
-    ended = run_with_secret(fast_tasks, repo, f"base64 -d old.env >new.env; {ending}")
+@pytest.mark.parametrize(
+    ("file", "ending", "others"), [("in-lfs.bin", "true", []), ("new.env", "false", ["agent_failed"])]
+)
+def test_a_change_with_a_real_value_is_withheld_even_when_it_is_salvaged(fast_tasks, file, ending, others):
+    repo = fast_tasks.repo(BUGGY | TRACKED | {"old.env": base64.b64encode(VALUE.encode())})
+    ended = run_with_secret(fast_tasks, repo, f"base64 -d old.env >{file}; {ending}")
 
     assert sorted(ended.verdict) == [*others, "secret_in_change"], ended
-    assert "SERVICE_TOKEN in new.env" in ended.messages
+    assert f"SERVICE_TOKEN in {file}" in ended.messages
     assert not list(ended.bundle.glob("change.*"))
     assert not holders_of(VALUE, ended.bundle)
     assert branches(repo) == ["main"]
 
 
-def test_a_placeholder_needs_review_and_lfs_is_spoken_of_before_and_after_the_agent(fast_tasks):
-    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 3\n"
-    repo = fast_tasks.repo(BUGGY | {".gitattributes": "*.bin filter=lfs\n", "art.bin": pointer})
-    ended = run_with_secret(fast_tasks, repo, f'{FIX}; echo "$SERVICE_TOKEN" >art.bin')
+def test_lfs_files_need_review_if_they_hold_a_placeholder_or_point_at_nothing(fast_tasks):
+    repo = fast_tasks.repo(BUGGY | TRACKED | {"art.bin": pointer_text(b"lost")})
+    ended = run_with_secret(fast_tasks, repo, f'{FIX}; cp art.bin copy.bin; echo "$SERVICE_TOKEN" >art.bin')
 
-    assert "secret_in_change" in ended.verdict, ended
+    assert ended.verdict == ["secret_in_change", "content_missing"], ended
+    assert "no check saw it: copy.bin (no LFS server is known" in ended.messages
     assert "placeholder of SERVICE_TOKEN in art.bin" in ended.messages
     assert (ended.bundle / "change.patch").exists()
     [agent] = (entry.seq for entry in ended.entries("phase.started") if entry.data["phase"] == "agent")
-    before, after = (entry for entry in ended.entries("run.notice") if "Git LFS" in entry.data["message"])
-    assert before.seq < agent < after.seq
-    assert "LFS content is not fetched" in ended.progress
-    assert "real content where Git LFS expects a pointer: art.bin" in after.data["message"]
+    [notice] = (entry for entry in ended.entries("run.notice") if "Git LFS" in entry.data["message"])
+    assert notice.seq < agent
+    assert "see only pointers in: art.bin" in ended.progress
 
 
 def test_a_tool_loop_that_dsh_never_reported_is_divergence(fast_tasks):

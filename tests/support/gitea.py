@@ -39,7 +39,9 @@ class GiteaRepo:
         return self.gitea.api(method, self._path + path, **body)
 
     def git(self, *args):
-        return git(self.clone, "-c", f"http.extraHeader=Authorization: token {self.gitea.token}", *args)
+        """As a password, since Gitea's LFS server takes a token in no other way."""
+        helper = f"!printf 'username={OWNER}\\npassword={self.gitea.token}\\n' #"
+        return git(self.clone, "-c", f"credential.helper={helper}", *args)
 
     @property
     def pulls(self):

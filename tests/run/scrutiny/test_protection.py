@@ -1,11 +1,9 @@
 import pytest
 
 from taskcell.policy.protected import protected_paths
-from taskcell.run.scrutiny.absent import absences, lfs_notices
 from taskcell.run.scrutiny.protection import check_protection
 
 CI = ".github/workflows/ci.yml"
-POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:{}\nsize 3\n"
 
 
 def link(target):
@@ -69,26 +67,3 @@ async def test_a_policy_adds_and_takes_out_and_a_task_lets_through(changed):
     assert "protected: deploy/a (added). " in reason.message
     assert allowed == (CI,)
     assert await check_protection(*made, configured, ["**"]) == ((), (CI, "deploy/a"))
-
-
-async def test_submodules_and_lfs_are_said_to_be_absent_and_writes_to_lfs_are_named(changed):
-    pointers = {f"art/{name}.bin": POINTER.format(name * 64) for name in "abc"}
-    base = {
-        "art/.gitattributes": "*.bin filter=lfs\n",
-        "vendor/lib": submodule("1"),
-        "plain.bin": "x",
-        **pointers,
-    }
-    after = base | {"art/a.bin": "real", "art/b.bin": POINTER.format("f" * 64), "plain.bin": "y"}
-    after["art/moved.bin"] = after.pop("art/c.bin")
-    bench, change = await changed(base, after)
-
-    submodules, lfs = await absences(bench)
-    assert "empty for the agent and the checks: vendor/lib. " in submodules
-    assert "only pointers in: art/a.bin, art/b.bin, art/c.bin. " in lfs
-    content, pointer = await lfs_notices(bench, change)
-    assert "expects a pointer: art/a.bin. " in content
-    assert "pointers: art/b.bin. " in pointer
-
-    bench, change = await changed({"a": "x"}, {})
-    assert await absences(bench) == await lfs_notices(bench, change) == ()

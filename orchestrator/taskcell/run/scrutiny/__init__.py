@@ -16,14 +16,13 @@ from taskcell.delivery.workbench import Change
 from taskcell.proof import read_blob, read_entries
 from taskcell.run.context import Context
 from taskcell.run.dsh.profile import PLACEHOLDER_KEY
-from taskcell.run.scrutiny.absent import absences
 from taskcell.run.scrutiny.comparison import COMPARED, compare_calls
 from taskcell.run.scrutiny.credentials import find_placeholders, find_values
 from taskcell.run.scrutiny.dependencies import dependency_changes
 from taskcell.run.scrutiny.missing import plain_content, unchecked
 from taskcell.run.scrutiny.protection import check_protection
 
-__all__ = ["Scrutiny", "absences", "divergence", "leaks", "scrutinise"]
+__all__ = ["Scrutiny", "divergence", "leaks", "scrutinise"]
 
 
 @dataclass(frozen=True)
