@@ -102,11 +102,12 @@ class Workbench:
 
         `mirror` names the repository, if `source` is not the same from one task to the next.
         """
+        is_new = not (self.folder / "objects").exists()  # or else it may hold what no mirror may
         await self.create()
         git = dataclasses.replace(self.git, settings={**settings, "fetch.unpackLimit": "1"}, hidden=hidden)
         wanted = f"{self.base}:refs/taskcell/base"
         pull = partial(git.run, "fetch", "-q", "--update-shallow", *options, "--", source, wanted)
-        if self.mirrors:
+        if self.mirrors and is_new:
             await self.mirrors.fill(mirror or source, History(self.git, self.base), pull)
         else:
             await pull()
