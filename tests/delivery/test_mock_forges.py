@@ -12,7 +12,7 @@ from taskcell.core.remote import TOKEN_VARIABLES, Remote
 from taskcell.core.task import TaskSpec
 from taskcell.delivery.forges import FORGES
 from taskcell.delivery.forges.api import Answer, wait_after
-from taskcell.delivery.parcel import DeliveryFailed, Status
+from taskcell.delivery.parcel import BranchState, DeliveryFailed, Status
 from taskcell.delivery.published import read_published
 from taskcell.delivery.repository import open_repository, pin
 from taskcell.delivery.workbench import Workbench
@@ -256,3 +256,20 @@ def test_each_kind_of_limit_is_waited_out_as_it_asks(status, headers, content, w
 def test_each_edition_of_github_has_its_own_api(host, api):
     remote = Remote.parse(f"https://{host}/a/b")
     assert FORGES["github"].api_url(remote, remote.origin) == f"https://{api}"
+
+
+async def test_a_further_commit_moves_the_branch_only_from_its_parent_and_while_the_request_is_open(forge):
+    courier = await Courier.to(forge)
+    first, folder, onto = await courier.deliver(), courier.bench.folder, courier.commit
+    second, rival, third = (git(folder, "commit-tree", "-m", name, "-p", onto, f"{onto}:") for name in "abc")
+    for _ in range(2):
+        assert await courier.deliver(commit=second, onto=onto) == first
+    with pytest.raises(DeliveryFailed, match="moved or deleted"):
+        await courier.deliver(commit=rival, onto=onto)
+    assert await courier.repository.state_of(first.branch) == BranchState(second)
+
+    forge.pulls[0]["state"] = "closed"
+    with pytest.raises(DeliveryFailed, match="merged or closed"):
+        await courier.deliver(commit=third, onto=second)
+    state = await courier.repository.state_of(first.branch)
+    assert (state.tip, first.pr_url in state.obstacle, len(forge.pulls)) == (second, True, 1)

@@ -169,7 +169,7 @@ def test_an_interrupted_turn_with_a_subagent_goes_on_and_a_broken_setup_is_the_a
         with tasks.taskcell.start(*command, env=env) as process:
             task = read_until(process.stderr, "starts from").split()[1]
             read_until(process.stderr, "echo stuck")
-            assert "is still working" in refusal(tasks, "resume", asked, "Too", env=env)
+            assert "is still working" in refusal(tasks, "resume", asked, "Too", "--no-report", env=env)
             tasks.taskcell("cancel", task)
             stopped = tasks.finish(process)
         model.extend([bash(f"rm broken; {FIX}"), Say("Done."), Say("Nothing to add."), Forever(Status(401))])

@@ -101,7 +101,7 @@ class MockGitHub(MockForge):
             case "GET", ["pulls"]:
                 owner, _, head = query.get("head", "").rpartition(":")
                 pulls = [p for p in self.pulls if query.get("state", "open") in ("all", p["state"])]
-                return 200, {}, [p for p in pulls if not owner or p["head"] == head]
+                return 200, {}, [p for p in pulls if not owner or p["head"]["ref"] == head]
             case "POST", ["pulls"]:
                 return self._create(body)
             case "PATCH", ["pulls", number]:
@@ -120,7 +120,7 @@ class MockGitHub(MockForge):
         return 404, {}, {"message": "Not Found"}
 
     def _create(self, body):
-        if any(pull["head"] == body["head"] and pull["state"] == "open" for pull in self.pulls):
+        if any(pull["head"]["ref"] == body["head"] and pull["state"] == "open" for pull in self.pulls):
             return self._invalid(f"A pull request already exists for acme:{body['head']}.")
         if not {f"refs/heads/{body[side]}" for side in ("head", "base")} <= self.refs.keys():
             return self._invalid("head or base is invalid")
@@ -128,9 +128,9 @@ class MockGitHub(MockForge):
             return self._invalid("Draft pull requests are not supported in this repository.")
         number = len(self.pulls) + 1
         link = f"{self.url}/pull/{number}"
-        self.pulls.append(
-            body | {"number": number, "node_id": f"PR_{number}", "html_url": link, "state": "open"}
-        )
+        known = {"number": number, "node_id": f"PR_{number}", "html_url": link, "state": "open"}
+        head = {"ref": body["head"], "sha": self.refs[f"refs/heads/{body['head']}"]}
+        self.pulls.append(body | known | {"head": head})
         return 201, {}, self.pulls[-1]
 
     def _invalid(self, message):

@@ -121,7 +121,7 @@ class RemoteRepository:
                 async with FORGES[self._access.forge.kind].opened(self._access) as forge:
                     pull = await forge.find(branch, target)
                 if pull and not pull.open:
-                    return BranchState(tip, f"{pull.url} is merged or closed. Reopen it if you can")
+                    return BranchState(tip, f"{pull.url} is merged or closed. Submit a new task")
         return BranchState(tip)
 
     async def _propose(

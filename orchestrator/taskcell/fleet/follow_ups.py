@@ -55,7 +55,8 @@ class FollowUps:
         if asked.kind == "resume" and not spec.report:
             await asyncio.to_thread(self._require_latest, parent)
             lineage = lineage.model_copy(update={"onto": await _tip(repository, parent, lineage.onto)})
-        return base.model_copy(update={"branch": parent.base.branch, "lineage": lineage})
+        image = parent.base.image if spec.image == parent.spec.image else None  # its tag may have moved
+        return base.model_copy(update={"branch": parent.base.branch, "image": image, "lineage": lineage})
 
     def _require_latest(self, parent: TaskView) -> None:
         """Two that pass at the same moment are told apart by the branch, which only one can move."""

@@ -56,7 +56,7 @@ async def do_work(context: Context, door: Door) -> None:
             prompt = further_prompt(failures, retries + 1 - tries)
 
     if not spec.command:
-        findings.divergence = await divergence(context)
+        findings.divergence += await divergence(context)
     if spec.report:
         async with context.halt.scope():
             findings.bad_citations = await bad_citations(citations_in(findings.statement), context.workbench)

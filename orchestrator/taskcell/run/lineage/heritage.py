@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from taskcell.core.errors import RunFailure
 from taskcell.core.events.lineage import ParentAdopted
 from taskcell.core.lineage import Turn
-from taskcell.core.reasons import ReasonCode
+from taskcell.core.reasons import Reason, ReasonCode
 from taskcell.core.result import Outcome
 from taskcell.core.turns import TURN_ENTRIES, turns_in
 from taskcell.core.units import MIB, format_size
@@ -45,6 +45,8 @@ async def inherit(context: Context) -> Heritage:
             change = await parent.adopt(context.workbench, turns[-1].commit)
     heritage = Heritage(turns, change, history)
     context.workbench.onto = lineage.onto
+    if turns and not context.order.spec.is_replay:
+        context.findings.divergence = _doubts(parent)
     await keep_turns(context, heritage.commits)
     blob = await context.journal.put_blob(history.file) if history else None
     await context.journal.append(ParentAdopted(parent=lineage.parent, turns=turns, history=blob))
@@ -77,6 +79,14 @@ async def keep_turns(context: Context, commits: Mapping[int, str]) -> None:
     await bench.git.run("update-ref", "--stdin", stdin=updates.encode())
     await bench.git.run("bundle", "create", "-q", str(bench.folder / TURNS), *refs, f"^{bench.base}")
     await context.bundle.add(TURNS, bench.folder / TURNS)
+
+
+def _doubts(parent: SealedRun) -> tuple[Reason, ...]:
+    """Fresh checks settle every other reason, but not that the work came from a harness that lied."""
+    if all(reason.code is not ReasonCode.LOG_DIVERGENCE for reason in parent.verdict.reasons):
+        return ()
+    message = f"This builds on run {parent.verdict.run}, whose log is in doubt. Review the change yourself."
+    return (Reason(code=ReasonCode.LOG_DIVERGENCE, message=message),)
 
 
 def _conversation(parent: SealedRun, count: int) -> tuple[tuple[Turn, ...], History | None]:

@@ -64,6 +64,9 @@ class _Replay:
                     if tries < len(script) or not self._endings & (_AGENTS_OWN | _INTERRUPTIONS):
                         await self._stopped(turn, recording, failure)
                     break
+                if tries == len(script) and self._endings & _AGENTS_OWN:
+                    where = f"the agent finished turn {turn.number}, in which it had failed"
+                    await self._diverge(ReplayDiverged(where=where))
                 if tries < len(script) and (paths := await self._differing(turn, heritage)):
                     await self._diverge(ReplayDiverged(where=f"turn {turn.number} left another {paths}"))
         if unasked := recording.unasked:
@@ -104,7 +107,7 @@ class _Replay:
         await self._context.journal.append(divergence)
         message = (
             f"The replay diverged from run {self._parent.verdict.run}: {divergence.where}. "
-            "Read report.md for the difference."
+            "Read report.md, or the log's replay.diverged entry."
         )
         self._context.findings.divergence = (Reason(code=ReasonCode.REPLAY_DIVERGED, message=message),)
 
