@@ -6,8 +6,12 @@ import os
 import re
 import socket
 import subprocess
+import sys
 import tarfile
+import tempfile
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -30,6 +34,11 @@ async def converted(path, *layers, limits=LIMITS):
     write_layout(path / "layout", *layers)
     await oci.convert(oci.Source(None, str(path / "layout")), path / "out", limits)
     return oci.read_converted(path / "out")
+
+
+def owner_and_mode(disk, path):
+    said = subprocess.check_output(["dump.erofs", f"--path={path}", disk], text=True)
+    return re.search(r"Uid: (\d+) +Gid: (\d+) +Access: (\d+)", said).groups()
 
 
 def put_blob(layout, document):
@@ -175,13 +184,31 @@ async def test_owners_and_modes_reach_the_disk_and_set_id_bits_do_not(tmp_path):
     )
     result = await converted(tmp_path, shell_layer(), owned)
 
-    def shown(path):
-        said = subprocess.check_output(["dump.erofs", f"--path={path}", result.disk], text=True)
-        return re.search(r"Uid: (\d+) +Gid: (\d+) +Access: (\d+)", said).groups()
-
+    shown = partial(owner_and_mode, result.disk)
     assert shown("/srv")[:2] == shown("/srv/link")[:2] == ("33", "70000")
     assert (shown("/srv/closed"), shown("/usr/bin/sudo")) == (("0", "42", "0000"), ("0", "0", "0755"))
     assert "sudo does not work" in " ".join(result.notices)
+
+
+@pytest.mark.long
+def test_an_ordinary_user_of_the_host_gets_the_same_owners():
+    ordinary = {"user": 54321, "group": 54321, "extra_groups": [], "cwd": "/"}
+    reach = ["test", "-x", sys.executable, "-a", "-r", oci.__file__]
+    if os.geteuid() or subprocess.run(reach, **ordinary).returncode:
+        pytest.skip("it needs root, and a checkout that another user can read")
+    program = (
+        "import asyncio, pathlib, sys; from taskcell_images import oci; here = pathlib.Path(sys.argv[1]); "
+        "asyncio.run(oci.convert(oci.Source(None, str(here / 'layout')), here / 'out', oci.Limits()))"
+    )
+    with tempfile.TemporaryDirectory() as name:
+        closed = layer(folder("srv", 0o500, owner=(33, 70000)), entry("srv/a", b"x", mode=0, owner=(5, 0)))
+        write_layout(Path(name, "layout"), shell_layer(), closed)
+        os.chown(name, 54321, 54321)
+        subprocess.run([sys.executable, "-Bc", program, name], check=True, **ordinary)
+
+        shown = [owner_and_mode(Path(name, "out/disk.erofs"), path) for path in ("/srv", "/srv/a", "/bin/sh")]
+        assert shown == [("33", "70000", "0500"), ("5", "0", "0000"), ("0", "0", "0755")]
+        assert sorted(os.listdir(Path(name, "out"))) == ["disk.erofs", "image.json"]
 
 
 @pytest.mark.parametrize(
@@ -247,7 +274,7 @@ def test_manifests_and_configurations_that_cannot_work_are_refused():
 
 def test_an_image_keeps_what_it_has_and_borrows_the_rest_once(tmp_path):
     own = {"tools/git": b"own", "etc/passwd": b"node:x:1000:1000::/home/node:/bin/sh", "workspace/a": b""}
-    tree = tree_of(tmp_path, {"bin/sh": X86_64, **GLIBC, **own, "usr/lib/python3.11/EXTERNALLY-MANAGED": b""})
+    tree = tree_of(tmp_path, {"bin/sh": X86_64, **GLIBC, **own})
 
     env, notices = fit(tree, require_fit(tree), {"PATH": "/tools:/bin", "HOME": "/root", "A": "b"})
 

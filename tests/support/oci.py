@@ -56,6 +56,10 @@ def shell_layer(*programs):
     files = {"/bin/sh": "/bin/sh"} | {f"/bin/{name}": shutil.which(name) for name in programs}
     needs = subprocess.run(["ldd", *files.values()], capture_output=True, text=True, check=True).stdout
     files |= {path: path for path in re.findall(r"(/\S+) \(0x", needs)}
+    glibc = Path(next(path for path in files if path.endswith("/libc.so.6")))
+    files |= {
+        str(path): path for path in map(glibc.with_name, ("libdl.so.2", "libm.so.6", "libpthread.so.0"))
+    }
     return layer(*(entry(name[1:], Path(path).read_bytes(), mode=0o755) for name, path in files.items()))
 
 
@@ -106,7 +110,8 @@ async def node_layout():
         node = subprocess.run(tar, capture_output=True, check=True).stdout
         own = layer(entry("etc/passwd", users), folder("home/node", owner=(1000, 1000)))
         path = "PATH=/opt/node/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-        write_layout(draft / "layout", debian, node, own, env=[path])
+        # This Node would look for OpenSSL's settings where it was first installed.
+        write_layout(draft / "layout", debian, node, own, env=[path, "OPENSSL_CONF=/dev/null"])
 
     held = await Shelf(Home.from_environment().cache / "test-images", 2).obtain("node-1", make, lambda: None)
     held.release()

@@ -18,7 +18,7 @@ from taskcell_images.oci.source import Source, fetch
 from taskcell_images.oci.tree import OWNER_ATTRIBUTE
 from taskcell_images.programs import Tool, require
 
-FORMAT = 2  # raise it when a change to this package alters what a disk holds
+FORMAT = 3  # raise it when a change to this package alters what a disk holds
 TOOLS = (Tool("skopeo", "skopeo"), Tool("umoci", "umoci"), Tool("fakeroot", "fakeroot"))
 _DISK, _FACTS = "disk.erofs", "image.json"
 _TYPE = "application/vnd.oci.image"

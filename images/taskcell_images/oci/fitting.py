@@ -22,7 +22,7 @@ _MAX_ACCOUNTS = 16 * 2**20  # bytes
 
 def fit(tree: Tree, glibc: Glibc, given: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
     """Returns the environment of the task's commands, and what its submitter should know."""
-    env = _environment(tree, given)
+    env = _environment(given)
     notices = [f"The image's {name} is not used." for name in ("HOME", "USER") if name in given]
     for name in _FOLDERS:
         folder = _mount_point(tree, name)
@@ -44,17 +44,14 @@ def fit(tree: Tree, glibc: Glibc, given: Mapping[str, str]) -> tuple[dict[str, s
     return env, notices
 
 
-def _environment(tree: Tree, given: Mapping[str, str]) -> dict[str, str]:
+def _environment(given: Mapping[str, str]) -> dict[str, str]:
     env = {name: value for name, value in given.items() if name not in _GUESTS_OWN}
     path = (env.get("PATH") or _DEFAULT_PATH).split(":")
     # pip installs in the home folder when it may not write to the image's own Python.
     env["PATH"] = ":".join(
         [*path, *(last for last in ("/usr/bin", f"{_HOME}/.local/bin") if last not in path)]
     )
-    libraries = tree.path("/usr/lib")
-    names = os.listdir(libraries) if libraries.is_dir() else ()
-    if any(tree.has(f"/usr/lib/{name}/EXTERNALLY-MANAGED") for name in names if name.startswith("python3")):
-        env.setdefault("PIP_BREAK_SYSTEM_PACKAGES", "1")
+    env.setdefault("PIP_BREAK_SYSTEM_PACKAGES", "1")  # or else Debian's pip refuses even that
     return env
 
 

@@ -102,8 +102,8 @@ def has_walls() -> bool:
 
 
 def _walls() -> list[str]:
-    # Root keeps the one capability that reads a user's archive. It does not open a read-only mount.
-    powers = ["--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE"] if os.geteuid() == 0 else []
+    # With it, umoci can note the owner of a file that nobody may write. It does not open a read-only mount.
+    powers = ("--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE")
     return [
         *(find("bwrap") or "bwrap", "--unshare-pid", "--unshare-ipc", "--die-with-parent"),
         *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", *powers),
