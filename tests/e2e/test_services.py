@@ -77,12 +77,11 @@ def test_a_service_that_does_not_start_ends_the_run_with_its_last_words(fast_tas
     assert ended.output("agent") == ""
 
 
-@pytest.mark.vm
 @pytest.mark.long
 @pytest.mark.timeout(3000)
-def test_a_suite_that_needs_postgresql_passes(vm_tasks):
-    ended = vm_tasks.run(
-        vm_tasks.repo(LEDGER),
+def test_a_suite_that_needs_postgresql_passes(tasks):
+    ended = tasks.run(
+        tasks.repo(LEDGER),
         *("--service", "postgres", "--service", "redis", "--timeout", "45m"),
         *("--setup", "pip install -q psycopg && psql -v ON_ERROR_STOP=1 -f schema.sql"),
         *("--command", "sed -i s/max/sum/ ledger.py; psql -c 'insert into entry values (100)'"),

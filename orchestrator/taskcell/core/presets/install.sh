@@ -15,5 +15,7 @@ fi
 # Each VM makes its own cluster, so Debian's would only slow the installation.
 mkdir -p /etc/postgresql-common/createcluster.d
 echo 'create_main_cluster = false' >/etc/postgresql-common/createcluster.d/taskcell.conf
-apt-get -q update
-apt-get -qy install --no-install-recommends $packages
+apt-get -q update -o Acquire::Languages=none
+# Registering PostgreSQL's manual pages starts a thousand processes, which takes minutes without KVM.
+apt-get -qy install --no-install-recommends -o Dpkg::Options::=--force-unsafe-io \
+    -o 'Dpkg::Options::=--path-exclude=/usr/share/postgresql/*/man/*/*' $packages
