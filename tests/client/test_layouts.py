@@ -27,7 +27,8 @@ def test_only_the_named_image_is_packed_and_always_alike(layout, tmp_path):
     first = as_archive(image, tmp_path).read_bytes()
     for blob in layout.glob("blobs/*/*"):
         os.utime(blob, (1, 1))
-    assert (packed := as_archive(image, tmp_path)).read_bytes() == first
+    packed = as_archive(image, tmp_path)
+    assert packed.read_bytes() == first
     with tarfile.open(packed) as archive:
         assert len([name for name in archive.getnames() if name.startswith("blobs/")]) == 3
         [manifest] = json.load(archive.extractfile("index.json"))["manifests"]

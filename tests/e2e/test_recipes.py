@@ -90,9 +90,11 @@ def test_a_step_that_fails_is_named_and_the_policy_holds(fast_tasks):
 @long_in_a_vm()
 def test_the_default_image_takes_packages_from_the_registries(tasks):
     path = recipe(tasks.folder / "tools.json", packages=["jq"], commands=["pip install six==1.16.0"])
-    assert (built := build(tasks, path)).verdict == "report", built
+    built = build(tasks, path)
+    assert built.verdict == "report", built
     flags = ("--setup", "pip install six==1.17.0", "--command", "jq -n 1+1 >two", "--check", "grep -x 2 two")
-    assert (used := tasks.run(tasks.repo(), "--image", "tools", *flags)).verdict == "pr", used
+    used = tasks.run(tasks.repo(), "--image", "tools", *flags)
+    assert used.verdict == "pr", used
     assert "Uninstalling six-1.16.0" in used.output("setup")
     tasks.taskcell("image", "rm", "tools")
 

@@ -2,6 +2,8 @@
 
 import asyncio
 import hashlib
+import os
+import time
 from dataclasses import replace
 
 import pytest
@@ -124,8 +126,11 @@ def test_an_archive_stays_while_a_name_or_a_task_has_it_and_no_longer(store):
     assert [each.size for each in store.images.collect(dry_run=True)] == [len(b"replaced")]
     start(store.engine, run)
     store.end(run)
-    assert len(store.images.collect(dry_run=False)) == 2
-    assert store.held == {b"named"}
+    for name, age in (("stray", stored_images.KEPT + 1), ("arriving", 0)):
+        (path := store.folder / "objects/images" / name).write_text(name)
+        os.utime(path, (time.time() - age,) * 2)
+    assert len(store.images.collect(dry_run=False)) == 3
+    assert store.held == {b"named", b"arriving"}
 
 
 def test_a_full_project_gives_up_idle_archives_only_if_that_makes_room(store, monkeypatch):

@@ -16,7 +16,7 @@ class SearchCalls(Calls[C]):
         parse_query(query)  # a long one would not even fit in a URL
         cursor = None
         while True:
-            request = Request("GET", "/search", {"q": query, "cursor": cursor, "limit": 50})
+            request = Request("GET", "/search", {"q": query, "cursor": cursor})
             page = await self._connection.ask(SearchPage, request)
             if page.pending and cursor is None:
                 self._connection.notify(

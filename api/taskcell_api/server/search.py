@@ -18,7 +18,7 @@ def search_runs(
     backing: Backed,
     q: Annotated[str, Query(description='Words, and "phrases in quotes". Nothing else is syntax')] = "",
     cursor: Annotated[str | None, Query(pattern=r"^[0-9a-z]{1,64}-[0-9]{1,4}$", description=CURSOR)] = None,
-    limit: Limit = 20,
+    limit: Limit = 50,
 ) -> SearchPage:
     """The project's finished runs that hold every term, newest first, each with a snippet."""
     return search(backing.engine, backing.bundles, caller.project, q, cursor, limit)

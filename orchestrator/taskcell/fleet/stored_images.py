@@ -25,7 +25,7 @@ from taskcell.fleet.callers import Caller
 from taskcell.fleet.database import patiently
 from taskcell.fleet.image_names import ImageNames, take_images_turn
 from taskcell.fleet.image_views import ImageArchive, ImageView
-from taskcell.fleet.objects import Objects, Stored
+from taskcell.fleet.objects import Objects, Stored, collect_strays
 from taskcell.fleet.scratch import scratch_folder
 from taskcell.fleet.tables.images import ImageNameRow, ImageRow
 from taskcell.fleet.tables.runs import RunRow, TaskRow
@@ -111,15 +111,12 @@ class StoredImages:
         """Removes the idle archives, any object that no row has, and the names that no build ever set."""
         before = time.time() - KEPT
         idle = [row for row in self._idle(before) if dry_run or self._remove(row)]
-        old = [each for each in self._objects.list(_PREFIX) if each.modified.timestamp() < before]
         with Session(self._engine) as db, db.begin():
             recorded = set(db.exec(select(ImageRow.key)))
             if not dry_run:
                 unset = col(ImageNameRow.reference).is_(None), col(ImageNameRow.changed) < before
                 db.exec(delete(ImageNameRow).where(*unset))
-        strays = [each for each in old if each.key not in recorded]
-        for stray in () if dry_run else strays:
-            self._objects.delete(stray.key)
+        strays = collect_strays(self._objects, _PREFIX, before, recorded, dry_run)
         return [Stored(row.key, row.size, datetime.fromtimestamp(row.used, UTC)) for row in idle] + strays
 
     def _make_room(self, project: str, size: int) -> None:

@@ -5,7 +5,7 @@ The whole root, and not what changed, because each host makes its own default im
 
 import asyncio
 import shlex
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from contextlib import aclosing, nullcontext
 from importlib import resources
 from pathlib import Path
@@ -77,7 +77,7 @@ async def _follow(context: Context, session: Session, build: Build) -> None:
         raise RunFailure(ReasonCode.SETUP_FAILED, " ".join((ending, advice, *problems)))
 
 
-async def _root(context: Context, guest: Guest) -> AsyncIterator[bytes]:
+async def _root(context: Context, guest: Guest) -> AsyncGenerator[bytes, None]:
     """Without this run's authorities and settings."""
     await guest.kill_all()
     await guest.equip(Equipment(authorities=[], files={}, lines={}))

@@ -1,7 +1,7 @@
 """The image that a recipe made."""
 
 from taskcell.core.events.base import Event
-from taskcell.core.units import MIB, format_size
+from taskcell.core.units import format_size
 
 
 class ImageBuilt(Event):
@@ -14,4 +14,4 @@ class ImageBuilt(Event):
     size: int  # bytes of its archive
 
     def describe(self) -> str:
-        return f"image {self.name} is {self.digest}, {format_size(max(self.size // MIB, 1) * MIB)}"
+        return f"image {self.name} is {self.digest}, {format_size(self.size)}"

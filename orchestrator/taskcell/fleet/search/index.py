@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 from sqlalchemy import ColumnElement, Connection, Engine, delete, exists, func, insert, update
@@ -27,10 +28,7 @@ logger = logging.getLogger(__name__)
 
 def index_ended(engine: Engine, run: str, folder: Path) -> None:
     """For the worker that has the bundle at hand. It never raises, since `catch_up` comes later anyway."""
-    try:
-        _index(engine, run, lambda: folder)
-    except Exception as error:
-        logger.warning("could not index run %s yet: %s", run, type(error).__name__)
+    _try_to_index(engine, run, lambda: folder)
 
 
 def catch_up(engine: Engine, bundles: Bundles, seconds: float, project: str | None = None) -> int:
@@ -43,13 +41,8 @@ def catch_up(engine: Engine, bundles: Bundles, seconds: float, project: str | No
         ).all()
     if not runs:
         return 0
-    try:
-        for run in runs:
-            if time.monotonic() >= deadline:
-                break
-            _index(engine, run, partial(bundles.folder, run))
-    except (*OUTAGES, OSError) as error:
-        logger.warning("could not index older runs yet: %s", error)
+    for run in takewhile(lambda _: time.monotonic() < deadline, runs):
+        _try_to_index(engine, run, partial(bundles.folder, run))
     with Session(engine) as db:
         return db.exec(select(func.count()).select_from(RunRow).where(*missed)).one()
 
@@ -63,6 +56,14 @@ def forget_run(db: Connection, run: str) -> None:
 def _is_missed() -> ColumnElement[bool]:
     is_indexed = exists().where(col(IndexedRow.run) == col(RunRow.id))
     return (col(RunRow.state) == State.FINISHED) & col(RunRow.removal).is_(None) & ~is_indexed
+
+
+def _try_to_index(engine: Engine, run: str, folder: Callable[[], Path]) -> None:
+    """No one run may fail a task or a search, or keep the others out."""
+    try:
+        _index(engine, run, folder)
+    except Exception as error:
+        logger.warning("could not index run %s yet: %s", run, type(error).__name__)
 
 
 def _index(engine: Engine, run: str, folder: Callable[[], Path]) -> None:

@@ -26,6 +26,6 @@ class ImageNameRow(SQLModel, table=True):
     name: str = Field(primary_key=True)
     owner: str
     builds: list[str] = Field(sa_type=JSON)  # the tasks that may still set it, oldest first
-    changed: float = Field(sa_type=Double)
+    changed: float = Field(default=0, sa_type=Double)
     reference: str | None = None
     task: str | None = None
