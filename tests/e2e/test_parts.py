@@ -3,11 +3,13 @@
 import pytest
 
 from taskcell.fleet.access.views import ProjectSettings
+from taskcell_api.scripted_model import Say
 from tests.support.commands import Commands
+from tests.support.dsh import bash
 from tests.support.lanes import long_in_a_vm
 from tests.support.parts import add_submodule, head, lfs_repo, nested_project, pin, pointer_text
 from tests.support.repos import branches, commit, git, make_repo
-from tests.support.tasks import Ended, holders_of
+from tests.support.tasks import Ended, holders_of, scripted
 
 ALL_THERE = (
     "grep -q two vendor/lib/lib.txt && grep -q deep vendor/lib/inner/deep.txt"
@@ -15,6 +17,7 @@ ALL_THERE = (
 )
 REPAINT = r"printf 'new\0art' >art.bin; printf 'more\0art' >more.bin"
 REPAINTED = "grep -q new art.bin && grep -q more more.bin"
+CITED = "[deep](vendor/lib/inner/deep.txt#L1) [art](vendor/lib/lib.bin#L1) [pointer](art.bin#L3)"
 
 
 def checked_out(repo, branch, *paths):
@@ -91,6 +94,24 @@ def test_a_follow_up_starts_from_its_parents_content(fast_tasks, tmp_path):
     assert checked_out(app, second.result["branch"], "copy.txt") == [b"more\0art"]
 
 
+@pytest.mark.fast
+@pytest.mark.long
+def test_dsh_is_told_of_submodules_and_git_works_for_it_in_read_only_mode(fast_tasks, tmp_path):
+    app = nested_project(tmp_path)
+    with scripted(
+        bash("git hash-object art.bin && echo status-$(git status -s)-clean"), Say("Seen.")
+    ) as played:
+        model, flags, env = played  # the model is scripted
+        policy = fast_tasks.policy(mode="read-only")
+        ended = fast_tasks.run(app, "Look", "--report", "--policy", policy, *flags, env=env)
+
+    assert ended.verdict == "report", ended
+    told = str(model.requests[-1].body["messages"])
+    assert "no edit inside one is checked or delivered: vendor/lib, vendor/lib/inner" in told
+    assert git(app, "rev-parse", "HEAD:art.bin") in told
+    assert "status--clean" in told
+
+
 @pytest.fixture
 def forge_project(gitea, tmp_path):
     """Private repositories: `app` names `lib` by a relative URL, and `lib` names `inner` as SSH does."""
@@ -117,8 +138,9 @@ def test_a_forge_gives_the_parts_once_and_has_new_content_before_the_branch(fast
     app.git("checkout", "-q", ended.result["branch"])
     assert (app.clone / "more.bin").read_bytes() == b"more\0art"
 
-    again = fast_tasks.run(app.url, "--command", f"{ALL_THERE} && echo Seen.", "--report", env=app.env)
-    assert again.verdict == "report", again
+    again = fast_tasks.run(app.url, "--command", f"{ALL_THERE} && echo '{CITED}'", "--report", env=app.env)
+    assert again.verdict == ["bad_citation"], again
+    assert "does not have: art.bin has no line 3. " in again.messages
     assert again.logged("parts.gathered")[0]["lfs_downloaded"] == 0
 
 
@@ -144,7 +166,7 @@ def test_a_fleet_gets_a_clones_parts_in_the_upload(fleet, tmp_path):
 def test_a_members_submodule_reaches_only_the_projects_repositories(fleet, forge_project, tmp_path):
     app, lib = forge_project
     admin = fleet.client()
-    admin.set_project("parts", ProjectSettings(repositories=(app.url, lib.url)))
+    admin.projects.set("parts", ProjectSettings(repositories=(app.url, lib.url)))
     token = admin.create_token("ada", "person", scopes=("submit", "read"), project="parts").token
     taskcell = Commands(fleet.env(tmp_path / "home", token) | app.env, tmp_path)
     command = "ls vendor/lib/lib.txt vendor/lib/inner"

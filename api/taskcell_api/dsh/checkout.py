@@ -1,5 +1,6 @@
 """The user's own repository: where it is, and the branch on which unproven work comes back to it."""
 
+import asyncio
 import os
 import subprocess
 from pathlib import Path
@@ -7,6 +8,8 @@ from pathlib import Path
 from taskcell.core.errors import BadInput, TaskcellError
 from taskcell.core.result import Result
 from taskcell.core.text import one_line
+from taskcell.delivery.borrowing import borrowing
+from taskcell.delivery.parts.handover import ARCHIVE, hand_over
 
 
 def current_repository() -> Path:
@@ -28,7 +31,14 @@ def fetch_unproven(repository: str, result: Result) -> str:
     if fetched.returncode != 0:
         cause = one_line(fetched.stderr.decode(errors="replace"), 400)
         raise TaskcellError(f"the branch {branch} was not made: {cause}")
+    if result.commit and (bundle / ARCHIVE).is_file():
+        asyncio.run(_store_content(bundle, Path(repository), result.commit, branch))
     return branch
+
+
+async def _store_content(bundle: Path, clone: Path, commit: str, branch: str) -> None:
+    async with borrowing(clone) as git:
+        await hand_over(bundle, git, commit, branch, clone)
 
 
 def _git(*arguments: str) -> subprocess.CompletedProcess[bytes]:

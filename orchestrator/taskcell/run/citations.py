@@ -4,13 +4,13 @@ import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Protocol
 from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
 
 from taskcell.core.text import one_line
 from taskcell.delivery.git import GitError
-from taskcell.delivery.workbench import Workbench
 
 FILE_LIMIT = 500
 
@@ -24,17 +24,22 @@ class Citation:
     lines: tuple[int, ...]  # the first and last of a range; none for a whole file
 
 
+class Files(Protocol):
+    async def count_lines(self, path: str) -> int | None:
+        """Of a file at the base: 0 for a folder, and None if nothing is there. Raises `GitError`."""
+
+
 def citations_in(report: str) -> list[Citation]:
     """Markdown links such as `[x](src/a.py#L3-L9)` or `[x](src/a.py:3)`. Links to the web are left alone."""
     found = (_citation(target) for target in _link_targets(report) if not _ELSEWHERE.match(target))
     return list(dict.fromkeys(citation for citation in found if citation))
 
 
-async def bad_citations(citations: list[Citation], workbench: Workbench) -> list[str]:
+async def bad_citations(citations: list[Citation], files: Files) -> list[str]:
     paths = dict.fromkeys(citation.path for citation in citations)
     if len(paths) > FILE_LIMIT:
         return [f"it links to more than {FILE_LIMIT} files, too many to check"]
-    lengths = {path: await _length(path, workbench) for path in paths}
+    lengths = {path: await _length(path, files) for path in paths}
     faults = []
     for citation in citations:
         length, name = lengths[citation.path], one_line(citation.path, 100)
@@ -45,9 +50,9 @@ async def bad_citations(citations: list[Citation], workbench: Workbench) -> list
     return list(dict.fromkeys(faults))
 
 
-async def _length(path: str, workbench: Workbench) -> int | None:
+async def _length(path: str, files: Files) -> int | None:
     try:
-        return None if "\0" in path or len(path) > 4096 else await workbench.count_lines(path)
+        return None if "\0" in path or len(path) > 4096 else await files.count_lines(path)
     except GitError:
         return None
 

@@ -10,19 +10,24 @@ from taskcell.delivery.parts.reach import Reach
 from taskcell.delivery.parts.sources import Sources
 from taskcell.delivery.parts.store import Store
 from taskcell.delivery.workbench import Workbench
+from taskcell.policy.decision import Decision
 from taskcell.policy.globs import PathPatterns
+from taskcell.policy.names import Target
 from taskcell.run.scrutiny.missing import absences, unchecked
+from tests.support.origins import OriginCa, serving
 from tests.support.parts import TRACKED, head, pin, pointer, pointer_text
 from tests.support.repos import commit, git, make_repo
+
+NOWHERE = Reach(None)
 
 
 @pytest.fixture
 def gather(tmp_path):
-    async def at_head(repo, room=100_000):
+    async def at_head(repo, room=100_000, reach=NOWHERE):
         bench = Workbench(tmp_path / "bench", head(repo))
         await LocalRepository(repo).fetch(bench)
         sources = await Sources.of(Base(repository=str(repo), commit=bench.base), None)
-        gatherer = Gatherer(bench, sources, Reach(None), room)
+        gatherer = Gatherer(bench, sources, reach, room)
         return gatherer, await gatherer.base()
 
     return at_head
@@ -53,6 +58,21 @@ async def test_no_path_that_a_repository_names_is_read(gather, tmp_path):
     assert "update = none" in gaps(parts)["skipped"]
     [sentence] = absences(parts)
     assert "by-link, by-name, unlisted (.gitmodules gives it no URL; or run `git submodule update" in sentence
+
+
+async def test_an_allowed_host_is_reached_over_tls_at_the_address_that_the_policy_gives(gather, tmp_path):
+    lib, repo = make_repo(tmp_path / "served/lib.git", {"a": "1"}), make_repo(tmp_path / "app", {})
+    ca = OriginCa(tmp_path)
+    with serving(ca.context("git.localhost"), tmp_path / "served") as origin:
+        port = origin.server_address[1]
+        pin(repo, "lib", head(lib), f"https://git.localhost:{port}/git/lib")
+        pin(repo, "stale", "1" * 40, f"https://git.localhost:{port}/git/lib")
+        allowed = Decision("allow", "a rule", to=Target("127.0.0.1", port), named=True)
+        reach = Reach(None, {"SSL_CERT_FILE": str(ca.path)}, decide=lambda _: allowed)
+        _, parts = await gather(repo, reach=reach)
+
+    assert await parts.submodules[0].bench.count_lines("a") == 1
+    assert "/git/lib did not give 111111111111" in gaps(parts)["stale"]
 
 
 async def test_lfs_content_is_bounded_and_what_is_left_out_is_explained(gather, tmp_path):

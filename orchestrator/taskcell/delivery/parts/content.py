@@ -46,7 +46,7 @@ class Content:
         self, pointers: Collection[Pointer], sources: Sources, url: str | None
     ) -> dict[Pointer, str]:
         """The smallest first. Returns why each of the rest is missing. `url` is `.lfsconfig`'s."""
-        where = url or (sources.remote and sources.remote.url)
+        where = url or (sources.remote.url if sources.remote else None)
         wanted = []
         for pointer in sorted(set(pointers), key=lambda pointer: (pointer.size, pointer.oid)):
             if self.has(pointer) or (where, pointer) in self._failed:

@@ -13,6 +13,7 @@ from taskcell.core.events.parts import PartsGathered, PartsRequested
 from taskcell.core.home import Home
 from taskcell.core.journal import Journal
 from taskcell.core.remote import Remote, is_url
+from taskcell.core.units import MIB
 from taskcell.delivery.access import Access
 from taskcell.delivery.parcel import Parcel
 from taskcell.delivery.parts.declared import ATTRIBUTES
@@ -146,6 +147,17 @@ class Supply:
             await asyncio.to_thread(self.gatherer.content.store.pack, self._kept, archive)
             await self._bundle.add(ARCHIVE, archive)
 
+    async def count_lines(self, path: str) -> int | None:
+        """Of a file as a guest has it at the base: 0 for a folder, and None if nothing is there."""
+        top, bench = TOP, self._workbench
+        for each in self.base.submodules:
+            if each.bench and path.startswith(f"{each.path}/"):
+                top, bench = each.path, each.bench
+        path = path.removeprefix(f"{top}/")
+        if pointer := self.base.lfs.get(top, {}).get(path):
+            return await asyncio.to_thread(_count_lines, self.gatherer.content.store.path(pointer))
+        return await bench.count_lines(path)
+
     def script(self, guest: Guest) -> PartsScript:
         return PartsScript(guest, self._order.policy.user)
 
@@ -165,6 +177,14 @@ class Supply:
                 missing=len(parts.gaps),
             )
             await self._journal.append(gathered)
+
+
+def _count_lines(path: Path) -> int:
+    count, last = 0, b"\n"
+    with path.open("rb") as file:
+        while piece := file.read(MIB):
+            count, last = count + piece.count(b"\n"), piece[-1:]
+    return count + (last != b"\n")
 
 
 def _may_add_parts(change: Change) -> bool:

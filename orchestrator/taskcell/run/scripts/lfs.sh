@@ -15,7 +15,7 @@ read_pointer() {
 }
 
 keep_input() {
-    draft=$(mktemp)
+    draft=$(mktemp 2>/dev/null || mktemp -p /dev/shm)  # in read-only mode, /tmp is too
     trap 'rm -f "$draft"' EXIT
     cat >"$draft"
     size=$(wc -c <"$draft")

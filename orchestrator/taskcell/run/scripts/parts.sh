@@ -73,10 +73,9 @@ check_out() {
 
 # Replaces the pointers that $plan/lfs lists with their content.
 fill() {
-    xargs -0 -r rm -f -- <"$plan/lfs"
-    git -c filter.lfs.required=true -c filter.lfs.smudge="set -- fill; . $parts/lfs.sh" \
-        checkout-index --index -z --stdin <"$plan/lfs"
     use_filter .git
+    xargs -0 -r rm -f -- <"$plan/lfs"
+    git -c filter.lfs.smudge="set -- fill; . $parts/lfs.sh" checkout-index --index -z --stdin <"$plan/lfs"
 }
 
 # Whatever setup left in a submodule is no edit.
