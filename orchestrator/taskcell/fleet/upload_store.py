@@ -18,7 +18,7 @@ from taskcell.core.errors import NotFound
 from taskcell.core.ids import new_id
 from taskcell.core.units import GIB, format_size
 from taskcell.core.upload import TooLarge, Upload
-from taskcell.fleet.objects import Objects, Stored, StoreUnavailable
+from taskcell.fleet.objects import Objects, Stored, StoreUnavailable, collect_strays
 from taskcell.fleet.tables.runs import RunRow, TaskRow
 from taskcell.fleet.tables.uploads import UploadRow
 from taskcell.fleet.views import State
@@ -87,13 +87,9 @@ class UploadStore:
         """Removes the idle uploads, and any object whose node died before recording it."""
         before = time.time() - KEPT
         removed = [_stored(row) for row in self._idle(before) if dry_run or self._remove(row)]
-        old = [each for each in self._objects.list(_PREFIX) if each.modified.timestamp() < before]
         with Session(self._engine) as db:
             recorded = set(db.exec(select(UploadRow.key)))
-        strays = [each for each in old if each.key not in recorded]
-        for stray in () if dry_run else strays:
-            self._objects.delete(stray.key)
-        return removed + strays
+        return removed + collect_strays(self._objects, _PREFIX, before, recorded, dry_run)
 
     def _make_room(self, project: str, size: int) -> None:
         """Uploads that arrive together can each pass, so the limit holds to within their sizes."""
