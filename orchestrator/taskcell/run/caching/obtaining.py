@@ -99,6 +99,7 @@ def _key(context: Context, inputs: Mapping[str, str]) -> str:
         (policy.network.default, policy.secrets),
         (sorted(registries.guest_files.items()), sorted(registries.guest_environment.items())),
         (shallow.exists() and shallow.read_bytes(), inputs),
+        [gap.path for gap in context.parts.base.gaps],
     )
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
 
