@@ -22,6 +22,8 @@ def recorded_run(task: TaskView) -> str:
         why = "only checked a branch, with no agent; name the task that made the branch"
     elif task.spec.is_replay and task.spec.parent:
         why = f"is a replay; name task {task.spec.parent.task}, which it replays"
+    elif task.spec.build:
+        why = "built an image; to change that, edit its recipe and run `taskcell image build` again"
     elif not task.base.repository:
         why = "was a sandbox with no repository, so there is no base to start from; submit a new task"
     elif task.spec.attempts > 1 and task.result.chosen is None:

@@ -59,7 +59,7 @@ async def do_work(context: Context, door: Door) -> None:
         findings.divergence += await divergence(context)
     if spec.report:
         async with context.halt.scope():
-            findings.bad_citations = await bad_citations(citations_in(findings.statement), context.workbench)
+            findings.bad_citations = await bad_citations(citations_in(findings.statement), context.parts)
 
 
 async def start_agent(
