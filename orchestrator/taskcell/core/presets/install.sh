@@ -18,4 +18,4 @@ echo 'create_main_cluster = false' >/etc/postgresql-common/createcluster.d/taskc
 apt-get -q update -o Acquire::Languages=none
 # Registering PostgreSQL's manual pages starts a thousand processes, which takes minutes without KVM.
 apt-get -qy install --no-install-recommends -o Dpkg::Options::=--force-unsafe-io \
-    -o 'Dpkg::Options::=--path-exclude=/usr/share/postgresql/*/man/*/*' $packages
+    -o 'Dpkg::Options::=--path-exclude=/usr/share/postgresql/*/man/man[37]/*' $packages
