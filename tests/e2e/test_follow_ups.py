@@ -15,8 +15,9 @@ from taskcell_api.scripted_model import Call, Forever, Say, Status
 from tests.support.commands import Commands, read_until
 from tests.support.dsh import bash
 from tests.support.lanes import long_in_a_vm
-from tests.support.repos import FIX, branches, commit, git, make_repo
+from tests.support.repos import BUGGY, FIX, branches, commit, git, make_repo
 from tests.support.tasks import Ended, scripted
+from tests.support.terminals import persons_token
 
 CHECK = ("--check", "grep -q 'a + b' calc.py")
 
@@ -255,3 +256,23 @@ def test_a_member_of_a_fleet_follows_an_upload_under_its_stored_policy_and_no_ot
     for token, why in ((tokens["strangers"], "there is no task"), (blind, "needs the scope read")):
         with fleet.client(token.token) as client, pytest.raises(TaskcellError, match=why):
             client.submit(spec, "usual")
+
+
+@pytest.mark.fast
+@pytest.mark.long
+def test_the_chosen_attempt_is_followed_under_the_project_file_and_a_person_can_accept_the_resume(fast_tasks):
+    tasks = fast_tasks
+    repo = tasks.repo(BUGGY | {"taskcell.yaml": json.dumps({"check": CHECK[1]})})
+    first = tasks.run(repo, "Fix add", "--command", FIX, "--attempts", "2")
+    assert follow(tasks, "replay", first).verdict == "report"
+    second = follow(tasks, "resume", first, "Spoil it", "--command", "echo > calc.py")
+    assert (first.verdict, second.verdict) == ("pr", ["checks_failed"])
+    assert read_verdict(second.bundle).parent.run == first.result["chosen"]
+    branch = first.result["branch"]
+    assert git(repo, "rev-parse", branch) == first.result["commit"]
+
+    person = persons_token(tasks.taskcell, "ada")["token"]
+    accepted = tasks.taskcell("accept", second.result["task"], "--yes", env={"TASKCELL_TOKEN": person})
+    assert accepted.code == 0, accepted
+    commits = [second.result["commit"], first.result["commit"]]
+    assert git(repo, "rev-parse", branch, f"{branch}^").split() == commits

@@ -59,7 +59,7 @@ def test_a_difference_names_the_tool_call_and_shows_only_the_lines_near_it(wire)
     before = "".join(f"line {number}\n" for number in range(5000))
     assert difference(wire(f"{before}took 1s"), wire(f"{before}took 2s")) is None
     found = difference(wire(f"{before}good"), wire(f"{before}bad\x1b[2J"))
-    assert (found.tool, found.where) == ("bash", 'bash {"command": "make"} gave another result')
+    assert (found.tool, found.where) == ("bash", "`bash: make` gave another result")
     assert found.diff.splitlines()[:3] == [" line 4998", " line 4999", "-good"]
     assert "+bad" in found.diff
     assert "\x1b" not in found.diff

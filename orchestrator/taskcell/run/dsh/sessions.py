@@ -60,7 +60,7 @@ async def log_event(journal: Journal, session: str, event: dict[str, Any]) -> No
             blob=blob,
             call=one_line(_string(event, "data", "callId"), 200),
             tool=one_line(_string(event, "data", "name"), 200),
-            summary=_summary(_string(event, "data", "arguments")),
+            summary=main_argument(_string(event, "data", "arguments")),
         )
     )
 
@@ -104,7 +104,7 @@ def session_lines(
             yield read_blob(event.blob) if event.blob else compact(event.event)
 
 
-def _summary(arguments: str) -> str:
+def main_argument(arguments: str) -> str:
     values = {}
     with suppress(ValueError):
         values = parse_object(arguments.encode(errors="replace"))

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import islice, zip_longest
 
 from taskcell.core.text import printable
+from taskcell.run.dsh.sessions import main_argument
 
 _DIFF_LINES, _DIFF_WIDTH = 24, 200
 _COMPARED_LINES = 200  # from the first that differs; difflib is quadratic
@@ -82,7 +83,8 @@ def first_difference(recorded: Sequence[Message], replayed: Sequence[Message]) -
                 continue
             if old.answers == new.answers and old.answers in calls:
                 tool, arguments = calls[old.answers]
-                return Difference(f"{tool} {arguments} gave another result", tool, _diff(old.text, new.text))
+                call = f"{tool}: {main_argument(arguments) or arguments}"
+                return Difference(f"`{call}` gave another result", tool, _diff(old.text, new.text))
             return Difference(f"message {number} differs", None, _diff(old.text, new.text))
         return Difference(f"message {number} is of another kind, or calls other tools", None, "")
     return None
@@ -101,7 +103,7 @@ def _diff(recorded: str, replayed: str) -> str:
         "..." if line.startswith("@@") else line[0] + "…" * bool(skip) + line[1 + skip :][:_DIFF_WIDTH]
         for line in islice(lines, 3, 3 + _DIFF_LINES)
     )
-    return printable("\n".join(shown))
+    return printable("\n".join(shown)).rstrip()
 
 
 def _parts(fields: dict[str, object]) -> Iterator[Part]:
