@@ -6,11 +6,15 @@ import pytest
 from sqlalchemy.exc import IntegrityError
 
 from taskcell.core.errors import BadInput
+from taskcell.core.home import Home
 from taskcell.core.result import Outcome
 from taskcell.core.task import TaskSpec
 from taskcell.fleet.admission import require_room
+from taskcell.fleet.bundles import Bundles
+from taskcell.fleet.collector import Collector
 from taskcell.fleet.errors import QueueFull
 from taskcell.fleet.leases import Leases
+from taskcell.fleet.objects import FolderObjects
 from taskcell.fleet.sessions import Duty, Sessions
 from tests.support.records import HOST, SOMEONE, execute, new_task, placed, result_of
 
@@ -79,6 +83,17 @@ def test_cancelling_reaches_every_attempt_and_the_deciding_run_still_ends_last(e
     assert placed(engine) == {}
     ours.finish(result_of("t-1"))
     assert carry_out(engine, ours) == ("t-3", None)
+
+
+def test_gc_spares_an_attempts_bundle_until_the_task_is_decided(engine, records, ours, tmp_path):
+    home = Home(tmp_path / "home", tmp_path / "cache")
+    collector = Collector(home, engine, FolderObjects(tmp_path / "objects"), None, Bundles(home))
+    records.add(new_task(id="t", spec=TWO))
+    removable = []
+    for _ in range(3):
+        carry_out(engine, ours)
+        removable.append([each.name for each in collector.collect("a test", 0, dry_run=True).removed])
+    assert removable == [[], [], ["t-1", "t-2", "t-3"]]
 
 
 def test_each_attempt_counts_against_the_queue_and_none_is_made_without_a_check(engine, records):

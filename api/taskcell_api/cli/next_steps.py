@@ -20,7 +20,7 @@ def next_steps(task: TaskView, result: Result) -> Iterator[Step]:
     if not (latest.branch or task.base.tip or task.spec.is_replay) and (bundle / "change.bundle").is_file():
         branch = task.base.branch_for(task.id)
         yield "kept work", str(bundle / "change.patch")
-        yield "take it", _fetch(task, str(bundle / "change.bundle"), branch)
+        yield from _from_bundle(task, bundle, branch)
     if latest is result and obstacle(task.model_copy(update={"result": result})) is None:
         yield "deliver it" if task.accepted else "accept it", f"taskcell accept {task.id}"
     if result.commit and task.spec.prompt and task.base.repository and not task.base.tip:
@@ -46,8 +46,8 @@ def delivered(task: TaskView, branch: str | None, pr_url: str | None, bundle: Pa
         return
     yield "branch", branch
     if is_upload(task.base.repository) and not task.base.checkout:  # it was sent from somewhere else
-        if task.base.tip is None and (change := bundle / "change.bundle").is_file():
-            yield "take it", _fetch(task, str(change), branch)
+        if task.base.tip is None and (bundle / "change.bundle").is_file():
+            yield from _from_bundle(task, bundle, branch)
     elif not is_url(task.base.repository):
         yield "read it", f"{_git(task)} diff {task.base.commit[:12]} {quote(branch)}"
         yield "take it", f"{_git(task)} merge {quote(branch)}"
@@ -59,6 +59,13 @@ def clone_of(task: TaskView) -> str | None:
     """The user's own repository, if it is known."""
     base = task.base
     return base.checkout if is_url(base.repository) or is_upload(base.repository) else base.repository
+
+
+def _from_bundle(task: TaskView, bundle: Path, branch: str) -> Iterator[Step]:
+    yield "take it", _fetch(task, str(bundle / "change.bundle"), branch)
+    if (content := bundle / "change.lfs.tar").is_file():
+        store = f'"$({_git(task)} rev-parse --path-format=absolute --git-common-dir)"'
+        yield "with its LFS", f"tar -xf {quote(str(content))} -C {store} --one-top-level=lfs"
 
 
 def _fetch(task: TaskView, source: str, branch: str) -> str:
