@@ -8,7 +8,7 @@ from taskcell.run.sandbox.commands import SFTP_SERVER
 from taskcell_api.scripted_model import Call, Say
 from taskcell_images import dsh
 from tests.support.dsh import bash
-from tests.support.lanes import in_both_lanes, long_in_a_vm
+from tests.support.lanes import long_in_a_vm
 from tests.support.oci import PASSWORD, entry, folder, layer, node_layout, shell_layer, write_layout
 from tests.support.sandboxes import open_sandbox
 from tests.support.tasks import holders_of, scripted
@@ -35,22 +35,22 @@ def tiny(tmp_path_factory):
     return path, digest
 
 
-@pytest.mark.parametrize("tasks", in_both_lanes(), indirect=True)
+@pytest.mark.vm
 def test_a_private_image_is_pulled_and_its_env_path_owners_and_whiteouts_hold(
-    tasks, registry, tiny, tmp_path
+    vm_tasks, registry, tiny, tmp_path
 ):
     layout, digest = tiny
     image = registry.push(layout, "team/tiny:1")
     (tmp_path / "config.json").write_text(registry.env["DOCKER_AUTH_CONFIG"])
 
     flags = ("--image", image, "--command", f"set -e; {LOOK}; greet >said", "--check", "test -s said")
-    ended = tasks.run(tasks.repo(), *flags, env={"DOCKER_CONFIG": str(tmp_path)})
+    ended = vm_tasks.run(vm_tasks.repo(), *flags, env={"DOCKER_CONFIG": str(tmp_path)})
 
     assert ended.verdict == "pr", ended
     assert ended.output("agent").startswith("hi the image\n/swept/new /gon*\n33:70000 640\n1000:1000 2750\n")
     assert digest in (ended.bundle / "summary.html").read_text()
     for secret in (PASSWORD, registry.auth):
-        assert holders_of(secret, tasks.server.home.root) == []
+        assert holders_of(secret, vm_tasks.server.home.root) == []
 
 
 @pytest.mark.fast

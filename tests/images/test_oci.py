@@ -122,7 +122,7 @@ async def test_a_hard_link_reaches_no_file_of_the_host(tmp_path):
     assert not any((tmp_path / "out").iterdir())
 
 
-async def test_the_jail_writes_to_its_own_folder_only_and_stops_a_download_that_grows(tmp_path):
+async def test_the_jail_writes_to_its_own_folder_only_and_stops_what_grows_or_stalls(tmp_path):
     if not has_walls():
         pytest.skip("this machine denies bwrap its namespaces")
     async with open_jail(tmp_path, replace(LIMITS, size=1000)) as jail:
@@ -131,6 +131,9 @@ async def test_the_jail_writes_to_its_own_folder_only_and_stops_a_download_that_
             await jail.run("touch", tmp_path / "outside")
         with pytest.raises(ImageError, match="Use a smaller image"):
             await jail.run("sh", "-c", "truncate -s 1M downloads/layer; sleep 600")
+    async with open_jail(tmp_path, replace(LIMITS, seconds=0.1)) as jail:
+        with pytest.raises(ImageError, match="took more than"):
+            await jail.run("sleep", "600")
     assert not any(tmp_path.iterdir())
 
 

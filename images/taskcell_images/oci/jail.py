@@ -46,9 +46,15 @@ class Jail:
             run(*walls, *argv, env={**own, **(env or {})}, inherit=False, cwd=self.folder, stdin=stdin)
         )
         try:
-            while not (await asyncio.wait([program], timeout=_LOOK))[0]:
-                await asyncio.to_thread(self._check_room)
+            async with asyncio.timeout(self.limits.seconds):
+                while not (await asyncio.wait([program], timeout=_LOOK))[0]:
+                    await asyncio.to_thread(self._check_room)
             return program.result()
+        except TimeoutError:
+            minutes = f"{self.limits.seconds / 60:g} minutes"
+            raise ImageError(
+                f"reading it took more than {minutes}. Try again, or use a smaller one"
+            ) from None
         finally:
             program.cancel()
             await asyncio.gather(program, return_exceptions=True)
