@@ -61,6 +61,7 @@ def test_what_cannot_be_granted_is_named_with_the_cause(by, entry, why):
     ("image", "granting", "refusing"),
     [
         ("images.test/app:1", grantors(flag=True), grantors()),
+        ("acme/private", grantors(flag=True), grantors()),
         ("images.test/app:1", grantors({"allow": "images.test"}), grantors({"allow": "*"})),
         ("images.test/app:1", grantors(project_hosts=["*.test"]), grantors({"ask": "images.test"})),
         ("images.test/app", grantors(flag=True), grantors(flag=True, ceiling={"deny": ["images.test"]})),
@@ -74,7 +75,7 @@ def test_an_images_registry_needs_a_grant(image, granting, refusing):
         refusing.require_image(image, "taskcell.yaml")
 
 
-def test_a_short_name_needs_no_grant_and_plain_http_cannot_have_one():
+def test_an_official_image_needs_no_grant_and_plain_http_cannot_have_one():
     grantors().require_image("node:22", "taskcell.yaml")
     with pytest.raises(BadInput, match="only a submitter may choose plain http"):
         grantors({"allow": "images.test"}, flag=True).require_image("http://images.test/app", "taskcell.yaml")

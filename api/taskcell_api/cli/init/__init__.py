@@ -51,7 +51,7 @@ def _grants(proposal: Proposal) -> list[str]:
     flag = ["--allow-project-hosts"]
     for_hosts = flag if "hosts" in proposal.fields else []
     image = parse_image(proposal.image) if proposal.image else None
-    if isinstance(image, RegistryImage) and image.registry:
+    if isinstance(image, RegistryImage) and "/" in image.repository:
         return [*for_hosts, "--image", str(image)] if image.insecure else flag
     return for_hosts
 

@@ -45,13 +45,15 @@ class Grantors:
         return self.policy.allowing(granted), notices
 
     def require_image(self, reference: str, file: str) -> None:
-        """The host would dial its registry, with the submitter's login. A short name chooses no address."""
+        """The host would dial its registry, and could pull what only the submitter's login may."""
         image = parse_image(reference)
         assert isinstance(image, RegistryImage), "a project file names no path"
-        if image.registry is None:
-            return
         opening = f"{file} asks for the image {reference}"
         own_choice = f"--image {quote(reference)}"
+        if image.registry is None:
+            if "/" in image.path and not self.by_flag:  # with no owner, it is official or the project's own
+                raise BadInput(f"{opening}, which nobody has granted. Add {_FLAG} or {own_choice}.")
+            return
         if image.plain_http:
             raise BadInput(f"{opening}, but only a submitter may choose plain http. Add {own_choice}.")
         try:
