@@ -73,7 +73,7 @@ class Judged:
         self.verdict = [reason.code for reason in result.reasons] or result.outcome
         self.messages = " ".join(reason.message for reason in result.reasons)
         self.examination = read_verdict(bundle).examination
-        self.check = self.examination.checks[0]
+        self.check = next(iter(self.examination.checks), None)
         self.vms = [entry.data["role"] for entry in read_entries(bundle) if entry.type == "vm.started"]
 
 
@@ -312,7 +312,7 @@ def test_reruns_of_a_flaky_check_are_recorded(fast_tasks):
 @pytest.mark.parametrize("task", [{"check": "no-such-runner"}, {"check": "./calc.py"}, {"setup": "false"}])
 def test_what_cannot_start_on_the_base_ends_the_run_before_the_agent(fast_tasks, task):
     judged = Judged(fast_tasks, FIX, **task)
-    assert (judged.verdict, judged.vms) == (["setup_failed"], ["check"])
+    assert (judged.verdict, judged.vms) == (["setup_failed"], ["cache" if "setup" in task else "check"])
 
 
 def test_a_check_that_hangs_on_the_base_leaves_time_to_fix_it(fast_tasks):
