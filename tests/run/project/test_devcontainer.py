@@ -91,8 +91,14 @@ def test_all_that_is_not_honoured_is_named():
         "privileged": True,
         "madeUp": 1,
     }
-    found = read(**others, name="App", forwardPorts=[], postCreateCommand="sudo make install")
-    assert [key for key in (*others, "sudo") if key not in found.notice] == []
+    found = read(
+        **others,
+        name="App",
+        forwardPorts=[],
+        postCreateCommand="sudo make install",
+        containerEnv={"a.b": "c"},
+    )
+    assert [key for key in (*others, "sudo", "a.b") if key not in found.notice] == []
     assert "forwardPorts" not in found.notice
     assert found.project.model_dump(exclude_defaults=True) == {"setup": "sudo make install"}
 
@@ -103,7 +109,7 @@ def test_all_that_is_not_honoured_is_named():
         ('/* a\nb */ {"image": "a"\n"name": "b"}', "line 3: it is not valid JSON"),
         ('{"image": "a",\n// or\n"image": "b"}', "line 3: 'image' is already set on line 1"),
         ('{\n"containerEnv": {"A": {"b": 1}}}', "line 2: containerEnv.A: it must be one piece of text"),
-        ('{"containerEnv": {"a b": "c"}}', "env: 'a b' is no variable's name"),
+        ('{"containerEnv": {"A": "\\u0000"}}', "env: A contains a NUL character"),
         ('{"image": "/var/images/a.tar"}', "image: a repository cannot name a path"),
         ("[]", "one JSON object"),
         ("", "line 1: it is not valid JSON"),

@@ -60,11 +60,16 @@ def test_what_cannot_be_granted_is_named_with_the_cause(by, entry, why):
 @pytest.mark.parametrize(
     ("image", "granting", "refusing"),
     [
-        ("images.test/app:1", grantors(flag=True), grantors()),
+        ("images.test/app:1", grantors({"allow": "images.test:443"}), grantors(flag=True)),
         ("acme/private", grantors(flag=True), grantors()),
-        ("images.test/app:1", grantors({"allow": "images.test"}), grantors({"allow": "*"})),
-        ("images.test/app:1", grantors(project_hosts=["*.test"]), grantors({"ask": "images.test"})),
-        ("images.test/app", grantors(flag=True), grantors(flag=True, ceiling={"deny": ["images.test"]})),
+        ("images.test/app:1", grantors({"allow": "images.test"}), grantors({"allow": "*.test"})),
+        ("images.test/app:1", grantors(project_hosts=["images.test"]), grantors({"ask": "images.test"})),
+        ("a.b.test/app", grantors(project_hosts=["a.b.test"]), grantors(project_hosts=["*.b.test"])),
+        (
+            "a.test/app",
+            grantors(project_hosts=["a.test"]),
+            grantors(project_hosts=["a.test"], ceiling={"deny": ["a.test"]}),
+        ),
         ("images.test:5000/app", grantors({"allow": "images.test:*"}), grantors({"allow": "images.test"})),
         ("127.0.0.1:5000/app", grantors({"allow": "127.0.0.1:5000"}), grantors(flag=True)),
     ],

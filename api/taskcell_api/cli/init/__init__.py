@@ -52,7 +52,7 @@ def _grants(proposal: Proposal) -> list[str]:
     for_hosts = flag if "hosts" in proposal.fields else []
     image = parse_image(proposal.image) if proposal.image else None
     if isinstance(image, RegistryImage) and "/" in image.repository:
-        return [*for_hosts, "--image", str(image)] if image.insecure else flag
+        return [*for_hosts, "--image", str(image)] if image.registry else flag
     return for_hosts
 
 

@@ -124,6 +124,9 @@ class _Translator:
         self.unknown: dict[str, None] = {}
 
     def variable(self, name: str, text: str, earlier: dict[str, str]) -> str | None:
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,127}", name):
+            self.unknown[f"the variable {one_line(name, 40)} (no shell can export that name)"] = None
+            return None
         return self.value(own_value(name).sub(lambda _: f"${{containerEnv:{name}}}", text), earlier)
 
     def value(self, text: str, earlier: dict[str, str]) -> str | None:

@@ -16,11 +16,6 @@ from taskcell.policy.network import Entry, Few
 NAMES = ("taskcell.yaml", "taskcell.yml", "taskcell.json")
 
 
-def is_anyones(entry: str) -> bool:
-    """As `*` and `*.com` are."""
-    return entry.startswith("*") and entry.count(".") < 2
-
-
 def _in_a_registry(image: str) -> str:
     if not isinstance(parse_image(image), RegistryImage):
         raise ValueError("a repository cannot name a path or an upload; give that to submit-task as --image")
@@ -28,7 +23,7 @@ def _in_a_registry(image: str) -> str:
 
 
 def _particular(entry: str) -> str:
-    if is_anyones(entry):
+    if entry.startswith("*") and entry.count(".") < 2:
         raise ValueError("that is anyone's server; name each host, or write *.example.com")
     return entry
 

@@ -11,7 +11,6 @@ from taskcell.policy.names import WEB_PORTS, HostPattern, is_address
 from taskcell.policy.network import NetworkRule, normalise_entry
 from taskcell.policy.operator import OperatorConfig
 from taskcell.policy.registries import registry_name
-from taskcell.run.project.file import is_anyones
 
 _FLAG = "--allow-project-hosts"
 
@@ -62,11 +61,12 @@ class Grantors:
             raise BadInput(f"{opening}: {error}.") from None
         if why := self._barred(entry):
             raise BadInput(f"{opening}, from {entry}, which {why}. Choose one with --image.")
-        if not (self._grants(entry) or any(_opens_wholly(rule, entry) for rule in self.policy.network.rules)):
-            flags = own_choice if _is_inward(entry) else f"{_FLAG} or {own_choice}"
+        # A name may lead to a private address, which no gateway refuses here. So no wildcard counts.
+        allowed = [rule.allow for rule in self.policy.network.rules if rule.allow and _is_whole(rule)]
+        if not any(_names(listed, entry) for listed in (*allowed, *self.config.project_hosts)):
             raise BadInput(
-                f"{opening}, and nobody has granted its registry. Add {flags}, or list {entry} under "
-                "`project-hosts` in the operator's config.yaml. With --ignore-project-file it is not read."
+                f"{opening}, and nobody has granted its registry by name. Add {own_choice}, or list {entry} "
+                "under `project-hosts` in the operator's config.yaml. --ignore-project-file skips the file."
             )
 
     def _barred(self, entry: str) -> str | None:
@@ -118,6 +118,6 @@ def _is_whole(rule: NetworkRule) -> bool:
     return not (rule.methods or rule.paths or rule.phases or rule.to)
 
 
-def _opens_wholly(rule: NetworkRule, entry: str) -> bool:
-    """The host's own dialling is not kept to public addresses, so `*` does not count."""
-    return bool(rule.allow) and _is_whole(rule) and not is_anyones(rule.subject) and _settles(rule, entry)
+def _names(listed: str, registry: str) -> bool:
+    with_port = registry if HostPattern.parse(registry).port else f"{registry}:443"
+    return not listed.startswith("*") and (listed == registry or _covers(listed, with_port))
