@@ -125,6 +125,7 @@ def test_a_fleets_member_sends_a_layout_once_builds_on_it_and_finds_the_run(flee
     assert (built.verdict, "Uploading" in built.progress) == ("report", False)
     assert "is ada's" in bob("image", "build", path).err
     used = Ended(bob(*task, "cat /opt/made", "--image", "shared"))
+    assert "The image shared was built by ada" in used.progress
 
     hits = bob("search", "xyloph", "--json").json
     assert [(hit["task"], hit["snippet"]["kind"]) for hit in hits] == [

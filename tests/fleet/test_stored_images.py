@@ -81,7 +81,8 @@ def store(either_engine, tmp_path):
 
 def test_a_name_is_its_owners_and_stands_for_the_latest_build_to_be_submitted(store):
     store.end(store.begin(BOB, "tools"))  # a build that fails leaves the name free
-    assert store.images.resolve("default", "tools") is None
+    with pytest.raises(NotFound, match="as in tools:latest"):
+        store.images.resolve("default", "tools")
     early, late = store.begin(ADA, "tools"), store.begin(ADA, "tools")
     with pytest.raises(Conflict, match="still being built"):
         store.images.resolve("default", "tools")
@@ -91,9 +92,11 @@ def test_a_name_is_its_owners_and_stands_for_the_latest_build_to_be_submitted(st
     with pytest.raises(Conflict, match="went to a later build"):
         store.end(early, "tools", b"early")
     assert store.read("tools") == b"late"
-    assert store.images.resolve("default", "tools:1") is store.images.resolve("another", "tools") is None
-    with pytest.raises(NotFound):
-        store.images.resolve("another", store.images.names.get("default", "tools").reference)
+    for elsewhere in ("tools:latest", "docker://tools", "team/tools", "/tools"):
+        assert store.images.resolve("default", elsewhere) is None
+    for ours in ("tools", store.images.names.get("default", "tools").reference):
+        with pytest.raises(NotFound):
+            store.images.resolve("another", ours)
 
     for attempt in (lambda: store.begin(BOB, "tools"), lambda: store.images.remove(BOB, "tools")):
         with pytest.raises(Forbidden, match="is ada's"):

@@ -56,13 +56,18 @@ class ImageNames:
             row.builds = row.builds[row.builds.index(task) :]
             row.reference, row.task, row.changed = reference, task, time.time()
 
-    def reference(self, project: str, name: str) -> str | None:
-        """None if the project has no such image, and is not about to."""
+    def usable(self, project: str, name: str) -> ImageView:
+        """For a submitter, who may have meant something else."""
         with Session(self._engine) as db:
             row = db.get(ImageNameRow, (project, name))
-            if row and row.reference is None and (task := _under_way(db, row)):
+            if row and row.reference:
+                return _view(*_built(db, project, name))
+            if row and (task := _under_way(db, row)):
                 raise Conflict(f"image {name} is still being built; `taskcell wait {task}` waits for it")
-            return row.reference if row else None
+        raise NotFound(
+            f"this project has built no image {name}; for a registry's, give its tag, as in {name}:latest, "
+            "or see `taskcell image list`"
+        )
 
     def get(self, project: str, name: str) -> ImageView:
         with Session(self._engine) as db:

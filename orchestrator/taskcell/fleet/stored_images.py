@@ -50,12 +50,17 @@ class StoredImages:
         self._home = home
 
     def resolve(self, project: str, image: str) -> ImageArchive | None:
-        """None if that is no image of the project's own."""
+        """None for a registry's or a path. For a name it is an `ImageView`.
+
+        A bare name never means a registry's image, or a member could put their own in that one's place.
+        """
         match parse_image(image):
             case UploadedImage(reference):
                 return self.find(project, reference)
-            case RegistryImage(bare_name=str(name)) if named := self.names.reference(project, name):
-                return self.find(project, named)
+            case RegistryImage(bare_name=name) if name == image:
+                view = self.names.usable(project, image)
+                self._use(project, view.reference)
+                return view
         return None
 
     def find(self, project: str, reference: str) -> ImageArchive:
