@@ -1,10 +1,12 @@
 """A second task starts from the first one's setup, and never from its code or its agent's doings."""
 
+import asyncio
 import random
 
 import pytest
 
 from tests.support.lanes import long_in_a_vm
+from tests.support.oci import node_layout
 from tests.support.repos import BUGGY, FIX, commit, git
 
 PYPROJECT = """
@@ -134,3 +136,19 @@ def test_a_second_pip_install_downloads_nothing_and_installs_the_commit_at_hand(
     assert second.output("agent").startswith("5 "), second
     assert "old.py" not in second.output("agent")
     assert second.logged("network.allowed") == second.logged("network.denied") == []
+
+
+@pytest.mark.fast
+@pytest.mark.long
+def test_node_modules_are_in_place_and_a_removed_dependency_is_gone(fast_tasks, repo, registry):
+    commit(repo, {"package.json": '{"dependencies": {"is-number": "7.0.0"}}'})
+    ended = fast_tasks.run(
+        repo,
+        *("--image", registry.push(asyncio.run(node_layout()), "node:latest")),
+        *("--setup", "test -d node_modules && echo warm || echo cold; npm install -s --no-package-lock"),
+        *("--command", "echo {} > package.json", "--check", "node -e 'require(\"is-number\")'"),
+        env=registry.env,
+    )
+    assert (ended.verdict, setups(ended)) == (["checks_failed"], ["cold", "warm", "warm", "cold"])
+    [cached] = ended.entries("cache.used")
+    assert max(entry.seq for entry in ended.entries("network.allowed")) < cached.seq
