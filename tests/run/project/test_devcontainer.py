@@ -50,6 +50,10 @@ def test_create_commands_of_all_three_forms_run_in_order_each_in_its_own_shell(t
     )
 
 
+def test_a_bare_name_is_a_registrys_image_and_not_one_that_the_project_has_built():
+    assert read(image="python").project.image == "python:latest"
+
+
 def test_a_failed_create_command_stops_the_rest(tmp_path):
     setup = read(onCreateCommand="exit 7", postCreateCommand="echo late").project.setup
     assert output_of(setup, tmp_path, PATH="/usr/bin:/bin") == (7, [])

@@ -77,6 +77,8 @@ def read_devcontainer(content: bytes, name: str) -> Devcontainer:
     steps = [*_steps(file.on_create), *_steps(file.update_content), *_steps(file.post_create)]
     setup = _in_turn([translator.command(step) for step in steps])
     image = file.image and translator.value(file.image, {})
+    if image and not set(image) & set(":/"):  # or else it would name an image that the project has built
+        image += ":latest"
     left_out += translator.unknown
     if setup and re.search(r"\bsudo ", setup):
         left_out.append("sudo (what needs root goes under `prepare` in taskcell.yaml)")
