@@ -91,14 +91,14 @@ async def set_up(context: Context, session: Session, *, mendable: bool = False) 
     broken = []
     async with context.halt.scope():
         await offer_language_servers(session.guest, context.order.spec.language_servers)
-    if context.order.spec.setup:
+    if context.order.spec.setup or context.order.spec.services:
         await context.journal.append(PhaseStarted(phase="setup"))
-        try:
-            await session.run_setup()
-        except RunFailure as failure:
-            if not mendable or failure.reason.code is not ReasonCode.SETUP_FAILED:
-                raise
-            broken = await asyncio.to_thread(_broken_setup, context.site.home.bundle(context.order.run))
+    try:
+        await session.run_setup()
+    except RunFailure as failure:
+        if not mendable or failure.reason.code is not ReasonCode.SETUP_FAILED:
+            raise
+        broken = await asyncio.to_thread(_broken_setup, context.site.home.bundle(context.order.run))
     async with context.halt.scope():
         await session.workspace.mark()
         await context.parts.mark(session.guest)
