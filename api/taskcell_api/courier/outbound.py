@@ -7,10 +7,11 @@ from pathlib import Path
 from taskcell.core.errors import BadInput, NotFound
 from taskcell.core.task import Base, TaskSpec
 from taskcell.core.units import MIB, format_size
-from taskcell.core.upload import require_small, upload_name
+from taskcell.core.upload import TooLarge, require_small, upload_name
 from taskcell.delivery.git import GitError
 from taskcell.delivery.local import LocalRepository
-from taskcell.delivery.packing import packing
+from taskcell.delivery.packing import Packing, packing
+from taskcell.delivery.parts.sources import ENCLOSED
 from taskcell.fleet.views import TaskView
 from taskcell_api.courier.fleet import Fleet
 from taskcell_api.courier.receipt import Receipt
@@ -69,16 +70,25 @@ async def _pin(local: LocalRepository, ref: str | None) -> Base:
 async def _upload(fleet: Fleet, clone: Path, starts: Sequence[Base], notify: Callable[[str], None]) -> str:
     tips = [(at.branch and as_native(at.branch), at.commit) for at in starts]
     async with packing(clone, tips) as packed:
-        if upload := fleet.find_upload(upload_name(packed.refs)):
-            return upload.repo
-        recent = [upload for upload in fleet.recent_uploads() if upload.commits]
-        here = await packed.having([commit for upload in recent for commit in upload.commits])
-        if earlier := next((upload for upload in recent if upload.commits[0] in here), None):
-            # It may have gone meanwhile, or be of a shallower clone.
-            with suppress(BadInput, NotFound):
-                bundle = await packed.write([commit for commit in earlier.commits if commit in here])
-                return _send(fleet, bundle, earlier.repo, notify)
-        return _send(fleet, await packed.write(), None, notify)
+        own = {ref: target for ref, target in packed.refs.items() if not ref.startswith(ENCLOSED)}
+        if own != packed.refs:
+            with suppress(TooLarge):
+                return await _offer(fleet, packed, notify)
+            notify("The upload is too large with its submodules and LFS content, so they are left out of it.")
+        return await _offer(fleet, Packing(own, packed.git), notify)
+
+
+async def _offer(fleet: Fleet, packed: Packing, notify: Callable[[str], None]) -> str:
+    if upload := fleet.find_upload(upload_name(packed.refs)):
+        return upload.repo
+    recent = [upload for upload in fleet.recent_uploads() if upload.commits]
+    here = await packed.having([commit for upload in recent for commit in upload.commits])
+    if earlier := next((upload for upload in recent if upload.commits[0] in here), None):
+        # It may have gone meanwhile, or be of a shallower clone.
+        with suppress(BadInput, NotFound):
+            bundle = await packed.write([commit for commit in earlier.commits if commit in here])
+            return _send(fleet, bundle, earlier.repo, notify)
+    return _send(fleet, await packed.write(), None, notify)
 
 
 def _send(fleet: Fleet, bundle: Path, after: str | None, notify: Callable[[str], None]) -> str:

@@ -61,6 +61,7 @@ class Git:
     environment: Mapping[str, str] = field(default_factory=dict)
     prefix: tuple[str, ...] = ()  # a program to run git through
     hidden: tuple[str, ...] = field(default=(), repr=False)  # secrets that a server might send back
+    file_limit: int = FILE_LIMIT  # bytes; git is killed as any one file passes it
 
     async def text(self, *args: str, stdin: bytes | Path = b"") -> str:
         return os.fsdecode(await self.run(*args, stdin=stdin)).removesuffix("\n")
@@ -70,7 +71,7 @@ class Git:
         with contextlib.ExitStack() as files:
             pipe = asyncio.subprocess.PIPE
             process = await asyncio.create_subprocess_exec(
-                *("prlimit", f"--data={MEMORY_LIMIT}", f"--fsize={FILE_LIMIT}", "--core=0"),
+                *("prlimit", f"--data={MEMORY_LIMIT}", f"--fsize={self.file_limit}", "--core=0"),
                 *(*self.prefix, "git", "-C", str(self.folder), *args),
                 env=self._environment(),
                 stdin=files.enter_context(stdin.open("rb")) if isinstance(stdin, Path) else pipe,

@@ -1,8 +1,11 @@
+import asyncio
 import io
+from random import Random
 
 import pytest
 
 from taskcell.core.task import Base
+from taskcell.core.units import MIB
 from taskcell.delivery.local import LocalRepository
 from taskcell.delivery.parts import gathering
 from taskcell.delivery.parts.gathering import Gatherer
@@ -120,8 +123,23 @@ async def test_submodules_past_a_limit_are_left_empty(gather, tmp_path, monkeypa
     monkeypatch.setattr(gathering, "SUBMODULE_LIMIT", 1)
     repo = make_repo(tmp_path / "app", {})
     for name in "ab":
-        pin(repo, name, head(make_repo(repo / name, {name: name})))
-    _, parts = await gather(repo, room=10)
+        pin(repo, name, head(make_repo(repo / name, {name: Random(0).randbytes(2 * MIB)})))
+    _, parts = await gather(repo, room=MIB)
 
     assert "limits.disk" in gaps(parts)["a"]
     assert "at most 1 submodules" in gaps(parts)["b"]
+
+
+async def test_a_server_that_never_answers_is_given_up_on(gather, tmp_path, monkeypatch):
+    repo = make_repo(tmp_path / "app", {})
+    for name in "ab":
+        pin(repo, name, "1" * 40, f"https://forge.test/ada/{name}")
+    loop = asyncio.get_running_loop()
+
+    async def stall(url):
+        later = loop.time
+        monkeypatch.setattr(loop, "time", lambda: later() + gathering.TIME_LIMIT)
+        await asyncio.Event().wait()
+
+    _, parts = await gather(repo, reach=Reach(None, decide=lambda _: Decision("allow", ""), announce=stall))
+    assert ["ran out" in why for why in gaps(parts).values()] == [True, True]

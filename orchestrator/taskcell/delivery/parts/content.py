@@ -7,10 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from taskcell.core.units import GIB, format_size
+from taskcell.core.upload import UPLOAD_LIMIT
 from taskcell.delivery.git import Git, GitError
 from taskcell.delivery.mirror import Mirrors
 from taskcell.delivery.parts.batch import LfsServer, endpoint_of
-from taskcell.delivery.parts.errors import Unavailable
+from taskcell.delivery.parts.errors import Unavailable, before
 from taskcell.delivery.parts.reach import Reach
 from taskcell.delivery.parts.sources import ENCLOSED_LFS, Sources
 from taskcell.delivery.parts.store import Pointer, Store, trim
@@ -43,7 +44,7 @@ class Content:
         self.received |= await asyncio.to_thread(self.store.unpack, archive, room)
 
     async def fetch(
-        self, pointers: Collection[Pointer], sources: Sources, url: str | None
+        self, pointers: Collection[Pointer], sources: Sources, url: str | None, deadline: float
     ) -> dict[Pointer, str]:
         """The smallest first. Returns why each of the rest is missing. `url` is `.lfsconfig`'s."""
         where = url or (sources.remote.url if sources.remote else None)
@@ -57,7 +58,12 @@ class Content:
             else:
                 most = format_size(self._limit)
                 self._failed[where, pointer] = f"it would pass {most}, a quarter of the policy's limits.disk"
-        for pointer, why in (await self._find(wanted, sources, url) if wanted else {}).items():
+        try:
+            async with before(deadline):
+                failed = await self._find(wanted, sources, url) if wanted else {}
+        except Unavailable as error:
+            failed = dict.fromkeys(self._lacking(wanted), str(error))
+        for pointer, why in failed.items():
             self._room += pointer.size
             self._failed[where, pointer] = why + "; or run `git lfs fetch` in your clone" * sources.is_local
         self._fetched.update(pointer for pointer in wanted if (where, pointer) not in self._failed)
@@ -71,10 +77,7 @@ class Content:
             await asyncio.to_thread(self.store.copy_from, clone.lfs, self._lacking(wanted))
         if not (wanted := self._lacking(wanted)):
             return {}
-        try:
-            return await self._download(wanted, sources, url)
-        except Unavailable as why:
-            return dict.fromkeys(wanted, str(why))
+        return await self._download(wanted, sources, url)
 
     async def _download(self, wanted: list[Pointer], sources: Sources, url: str | None) -> dict[Pointer, str]:
         remote = sources.remote
@@ -103,8 +106,9 @@ class Content:
         self.store.folder.mkdir(parents=True, exist_ok=True)
         archive = self.store.folder / "enclosed.tar"
         with suppress(GitError, Unavailable):
-            await Git(upload).run("archive", "--format=tar", ENCLOSED_LFS, into=archive)
-            await asyncio.to_thread(self.store.unpack, archive, NEW_LIMIT)
+            git = Git(upload, file_limit=UPLOAD_LIMIT)
+            await git.run("archive", "--format=tar", ENCLOSED_LFS, into=archive)
+            await asyncio.to_thread(self.store.unpack, archive, UPLOAD_LIMIT)
         archive.unlink()
 
     def _cache(self, server: str) -> Store | None:

@@ -17,12 +17,12 @@ from taskcell.delivery.parts.sources import ENCLOSED, ENCLOSED_LFS
 from taskcell.delivery.parts.store import Pointer
 from taskcell.delivery.published import IDENTITY
 
-LFS_LIMIT = 512 * MIB  # half of an upload
+SIZE_LIMIT = 512 * MIB  # half of an upload; submodules come first
 
 
 async def enclose(clone: Path, commits: Sequence[str], git: Git) -> dict[str, str]:
     """Returns the refs to add. `git` borrows the clone's objects, and gains the parts' and their cuts."""
-    enclosure, top = _Enclosure(git), await Clone.at(clone)
+    enclosure, top = _Enclosure(git, SIZE_LIMIT), await Clone.at(clone)
     for commit in commits:
         await enclosure.visit([top], commit, 0)
     refs = {ENCLOSED + commit: commit for commit in enclosure.commits}
@@ -32,6 +32,7 @@ async def enclose(clone: Path, commits: Sequence[str], git: Git) -> dict[str, st
 @dataclass
 class _Enclosure:
     git: Git
+    room: int
     commits: set[str] = field(default_factory=set)
     files: dict[Pointer, Path] = field(default_factory=dict)
 
@@ -47,13 +48,15 @@ class _Enclosure:
             for submodule in inner:
                 self._borrow(submodule.folders[0])
             with suppress(GitError):  # the fleet tries its URL, and says so if that fails too
-                await self.git.run("rev-list", "--objects", "--quiet", link.commit)
-                self.commits.add(link.commit)
-                await self.visit(inner, link.commit, depth + 1)
+                size = int(await self.git.text("rev-list", "--objects", "--disk-usage", link.commit))
+                if size <= self.room:
+                    self.room -= size
+                    self.commits.add(link.commit)
+                    await self.visit(inner, link.commit, depth + 1)
 
     async def commit_content(self) -> str:
         """The same content makes the same commit, and so the same upload."""
-        chosen, room = [], LFS_LIMIT
+        chosen, room = [], self.room
         for pointer in sorted(self.files, key=lambda pointer: (pointer.size, pointer.oid)):
             if (room := room - pointer.size) >= 0:
                 chosen.append(pointer)

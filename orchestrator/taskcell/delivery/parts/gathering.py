@@ -4,16 +4,16 @@ import asyncio
 import posixpath
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from taskcell.core.remote import Remote
 from taskcell.core.text import one_line
-from taskcell.core.units import format_size
-from taskcell.delivery.git import GitError
+from taskcell.core.units import MIB, format_size
+from taskcell.delivery.git import Git, GitError
 from taskcell.delivery.local import LocalRepository
 from taskcell.delivery.parts.content import Content
 from taskcell.delivery.parts.declared import Declared, Link, read_declared
-from taskcell.delivery.parts.errors import Unavailable
+from taskcell.delivery.parts.errors import Unavailable, before
 from taskcell.delivery.parts.inventory import DEPTH_LIMIT, SUBMODULE_LIMIT, TOP, Gap, Inventory, Submodule
 from taskcell.delivery.parts.reach import Reach
 from taskcell.delivery.parts.sources import Sources
@@ -23,12 +23,15 @@ from taskcell.delivery.uploaded import UploadedRepository
 from taskcell.delivery.workbench import Workbench
 from taskcell.policy.globs import PathPatterns
 
+TIME_LIMIT = 900  # seconds, for all the parts of one commit
+
 _PATTERN_LIMIT = 100
 
 
 @dataclass
 class _Walk:
     movable: PathPatterns | None  # None for the base
+    deadline: float
     found: Inventory = field(default_factory=Inventory)
 
 
@@ -56,7 +59,7 @@ class Gatherer:
         return await self._walk(commit, movable)
 
     async def _walk(self, commit: str, movable: PathPatterns | None) -> Inventory:
-        walk = _Walk(movable)
+        walk = _Walk(movable, asyncio.get_running_loop().time() + TIME_LIMIT)
         await self._visit(walk, TOP, self._bench, commit, self._sources, 0)
         return walk.found
 
@@ -64,15 +67,16 @@ class Gatherer:
         self, walk: _Walk, top: str, bench: Workbench, commit: str, sources: Sources, depth: int
     ) -> None:
         try:
-            declared = self._declared.get(commit) or await read_declared(bench.git, commit)
-        except GitError as error:
+            async with before(walk.deadline):
+                declared = self._declared.get(commit) or await read_declared(bench.git, commit)
+        except (GitError, Unavailable) as error:
             walk.found.gaps.append(Gap("unknown", top or ".", commit, str(error)))
             return
         self._declared[commit] = declared
         if walk.movable is None:
             self._lfs_configs[top] = declared
         if declared.uses_lfs:
-            await self._fill(walk.found, top, declared, sources)
+            await self._fill(walk, top, declared, sources)
         for link in declared.links:
             path = posixpath.join(top, link.path)
             if why := _refusal(link, len(walk.found.submodules), depth):
@@ -90,11 +94,11 @@ class Gatherer:
             else:
                 await self._visit(walk, path, got, link.commit, inner, depth + 1)
 
-    async def _fill(self, found: Inventory, top: str, declared: Declared, sources: Sources) -> None:
-        at_base = self._lfs_configs.get(top, Declared())
+    async def _fill(self, walk: _Walk, top: str, declared: Declared, sources: Sources) -> None:
+        found, at_base = walk.found, self._lfs_configs.get(top, Declared())
         wanted = _fetch_filter(at_base.lfs_config)
         pointers = [pointer for path, pointer in declared.pointers.items() if wanted.matches(path)]
-        failed = await self.content.fetch(pointers, sources, at_base.lfs_url)
+        failed = await self.content.fetch(pointers, sources, at_base.lfs_url, walk.deadline)
         found.lfs[top] = {path: each for path, each in declared.pointers.items() if self.content.has(each)}
         found.plain += (posixpath.join(top, path) for path in declared.plain)
         found.gaps += (
@@ -128,19 +132,19 @@ class Gatherer:
         # Only the base's go through the mirror, since an agent chose the others.
         mirrors = self._bench.mirrors if walk.movable is None else None
         bench = Workbench(self._bench.folder / f"parts/{len(self._fetched)}", link.commit, mirrors)
+        bench.git = replace(bench.git, file_limit=max(self._room, MIB))
         try:
-            await self._fetch(bench, walk, path, sources, nowhere)
+            async with before(walk.deadline):
+                await self._fetch(bench, walk, path, sources, nowhere)
             if await bench.git.text("cat-file", "-t", link.commit) != "commit":
                 raise Unavailable("what it is pinned to is no commit")
-            if (size := sum(pack.stat().st_size for pack in bench.base_packs)) > self._room:
-                most = format_size(self._limit)
-                raise Unavailable(f"it would pass {most}, a quarter of the policy's limits.disk")
+            size = self._measure(bench)
         except (GitError, Unavailable) as error:
             await asyncio.to_thread(bench.remove)
             is_mendable = self._sources.is_local and walk.movable is None
             advice = "; or run `git submodule update --init --recursive` in your clone" * is_mendable
             return one_line(str(error), 300) + advice
-        self._room -= size
+        self._room, bench.git = self._room - size, Git(bench.folder)
         self._histories.setdefault(path, bench)
         return bench
 
@@ -154,6 +158,7 @@ class Gatherer:
         for repository in nearby:
             with suppress(GitError):
                 return await repository.fetch(bench)
+            self._measure(bench)
             await asyncio.to_thread(bench.remove)
         if not may_look:
             raise Unavailable("the host fetches a new commit of it only if --may-change names it")
@@ -162,8 +167,18 @@ class Gatherer:
         try:
             await RemoteRepository(await self._reach.repository(sources.remote)).fetch(bench)
         except GitError as error:
+            self._measure(bench)
             words = "it asks for a login" if "could not read Username" in str(error) else str(error)
             raise Unavailable(f"{sources.remote.url} did not give {bench.base[:12]} ({words})") from None
+
+    def _measure(self, bench: Workbench) -> int:
+        """A fetch that was killed at the limit has left its unfinished pack."""
+        size = sum(file.stat().st_size for file in bench.folder.glob("objects/pack/*"))
+        if size and size >= self._room:
+            raise Unavailable(
+                f"it would pass {format_size(self._limit)}, a quarter of the policy's limits.disk"
+            )
+        return size
 
 
 def _refusal(link: Link, count: int, depth: int) -> str | None:

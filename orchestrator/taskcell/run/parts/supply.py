@@ -90,10 +90,8 @@ class Supply:
         if change is None or (self.base.is_empty and not _may_add_parts(change)):
             return self.base
         if change.commit not in self._changes:
-            movable, before = (
-                PathPatterns.allowing(self._order.spec.may_change),
-                self.gatherer.content.downloaded,
-            )
+            movable = PathPatterns.allowing(self._order.spec.may_change)
+            before = self.gatherer.content.downloaded
             self._changes[change.commit] = parts = await self.gatherer.change(change.commit, movable)
             if parts != self.base:
                 await self._log(change.commit, parts, self.gatherer.content.downloaded - before)
@@ -112,9 +110,8 @@ class Supply:
         """To a guest that has just checked out the change, or else the base."""
         self._sent[guest] = parts = await self.of(change)
         if parts.submodules or parts.lfs:
-            await self.script(guest).receive(
-                parts, self.gatherer.content.store, self._workbench.object_format
-            )
+            store = self.gatherer.content.store
+            await self.script(guest).receive(parts, store, self._workbench.object_format)
 
     def sent_to(self, guest: Guest) -> Inventory:
         return self._sent[guest]
