@@ -43,7 +43,7 @@ def test_verify_loads_nothing_of_the_client_or_the_server(cli):
 
 def test_every_field_of_a_task_has_a_flag_and_every_flag_is_in_the_manual():
     without_a_flag = TaskSpec.model_fields.keys() - vars(grammar.submit_task().parse([])).keys()
-    assert without_a_flag == {"language_servers", "sandbox"}  # set by a task file, and by `sandbox create`
+    assert without_a_flag == {"language_servers", "sandbox", "build", "parent"}  # a file or another command
     manual = (Path(__file__).parents[2] / "docs/cli.md").read_text()
     flags = set(re.findall(r"--[a-z-]+", grammar.submit_task().format_help()))
     assert {flag for flag in flags if flag not in manual} == {"--help", "--version", "--file"}

@@ -77,6 +77,19 @@ def test_a_service_that_does_not_start_ends_the_run_with_its_last_words(fast_tas
     assert ended.output("agent") == ""
 
 
+@pytest.mark.fast
+def test_a_change_that_breaks_a_service_fails_its_checks(fast_tasks):
+    flags = task_file(
+        fast_tasks, services=[{"name": "db", "run": "cat /workspace/db.conf", "ready": "sleep 0.3"}]
+    )
+    ended = fast_tasks.run(
+        fast_tasks.repo({"db.conf": ""}), *flags, "--command", "rm db.conf", "--check", "ls"
+    )
+
+    assert ended.verdict == ["checks_failed"]
+    assert "No such file" in ended.output("setup")
+
+
 @pytest.mark.long
 @pytest.mark.timeout(3000)
 def test_a_suite_that_needs_postgresql_passes(tasks):

@@ -40,7 +40,7 @@ class TaskSpec(Value):
     repo: Annotated[Line, AfterValidator(without_login)] | None  # a sandbox or a build has none
     ref: Line | None = None
     ignore_project_file: bool = False  # neither taskcell.yaml nor devcontainer.json is read
-    allow_project_hosts: bool = False  # grants the hosts that they name, the image's registry included
+    allow_project_hosts: bool = False  # grants the hosts that they ask for
     image: ImageName | None = None
     env: Variables = Field(default_factory=dict)  # over the image's own, in every phase
     services: Services = ()

@@ -14,6 +14,7 @@ from taskcell.delivery.git import FRUGAL, Git, GitError
 from taskcell.delivery.mirror import Mirrors
 from taskcell.delivery.ownership import as_owner
 from taskcell.delivery.parcel import BranchState, Notify, Parcel
+from taskcell.delivery.parts.unchanged import unchanged_lfs
 from taskcell.delivery.published import Statement
 from taskcell.delivery.reading import Contents, read_files
 from taskcell.delivery.workbench import Workbench
@@ -135,7 +136,9 @@ class LocalRepository:
         status = await git.run(
             "status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty", "-unormal"
         )
-        return [record[3:].decode(errors="replace") for record in status.split(b"\0") if record]
+        records = [record for record in status.split(b"\0") if record]
+        same = await unchanged_lfs(git, [record[3:] for record in records if record.startswith(b" M")])
+        return [record[3:].decode(errors="replace") for record in records if record[3:] not in same]
 
 
 def _left_out(paths: list[str], commit: str) -> str:

@@ -20,7 +20,8 @@ async def with_entrants(order: Order, records: Records, sealed_runs: SealedRuns)
     runs = await asyncio.to_thread(records.history, order.task) if deciding else ()
     async with AsyncExitStack() as stack:
         entrants = []
-        for slot, run in ((run.slot, run.id) for run in runs if run.slot):
+        latest = {run.slot: run.id for run in runs if run.slot}  # a retry takes a lost run's place
+        for slot, run in sorted(latest.items()):
             try:
                 sealed = await stack.enter_async_context(sealed_runs.staged(order.project, run))
             except OUTAGES:

@@ -23,7 +23,7 @@ _HEADERS = (("content-type", "text/event-stream"), ("connection", "close"))
 
 
 class Relay:
-    def __init__(self, guest: HttpClient, wire: Wire, redactor: Redactor, *, streamed: bool) -> None:
+    def __init__(self, guest: HttpClient, wire: Wire, redactor: Redactor, *, streamed: bool = True) -> None:
         self.reader = ReplyReader(wire)
         self.received = bytearray()  # redacted
         self._guest = guest

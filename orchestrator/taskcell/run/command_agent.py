@@ -37,7 +37,8 @@ class CommandAgent:
         """`prompt` is the user's words with taskcell's notes, which only the file holds."""
         spec, stdout = self._context.order.spec, HeadAndTail(OUTPUT_LIMIT)
         variables = model_variables(Model.parse(spec.model)) if self._route else {}
-        if slot := self._context.order.slot:
+        order = self._context.order
+        if slot := order.parent.verdict.slot if order.parent and spec.is_replay else order.slot:
             variables["TASKCELL_ATTEMPT"] = str(slot)
         if spec.prompt:
             async with self._context.halt.scope():

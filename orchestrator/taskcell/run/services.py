@@ -10,7 +10,7 @@ from importlib import resources
 
 from taskcell.core.errors import RunFailure
 from taskcell.core.events.services import ServiceFailed, ServiceReady
-from taskcell.core.reasons import ReasonCode
+from taskcell.core.result import CommandResult
 from taskcell.core.services import Service, log_of
 from taskcell.core.text import one_line
 from taskcell.core.units import KIB, format_duration
@@ -22,11 +22,19 @@ _OUTPUT_LIMIT = 64 * KIB
 _PAUSE = 0.1  # seconds between probes, at native speed
 
 
+class ServiceDown(Exception):
+    """It never got ready. `result` is that of its command, with its output."""
+
+    def __init__(self, result: CommandResult, message: str) -> None:
+        super().__init__(message)
+        self.result = result
+
+
 @asynccontextmanager
 async def serving(
     context: Context, guest: Guest, vm: str, environment: Mapping[str, str]
 ) -> AsyncIterator[None]:
-    """One after another, so that each may need those before it. Raises `RunFailure` if one does not start."""
+    """One after another, so that each may need those before it. Raises `ServiceDown`."""
     async with AsyncExitStack() as stack:
         for service in context.order.spec.services:
             # The presets' servers refuse to run as root.
@@ -64,10 +72,10 @@ class _Keeper:
         allowed, started = self.service.timeout * self.guest.patience, time.monotonic()
         while True:
             ready = await self._probe(max(started + allowed - time.monotonic(), 1))
-            if ending.done() and ending.result():
-                why = f"ended with exit code {ending.result()} before it was ready"
-                break
             seconds = round(time.monotonic() - started, 3)
+            if code := ending.result() if ending.done() else 0:
+                why = f"ended with exit code {code} before it was ready"
+                break
             if ready:
                 await self.context.journal.append(
                     ServiceReady(vm=self.vm, name=self.service.name, seconds=seconds)
@@ -77,9 +85,11 @@ class _Keeper:
                 why = f"was not ready within {format_duration(allowed)}"
                 break
             await asyncio.sleep(_PAUSE * self.guest.patience)
-        said = one_line((await self._report(why)).decode(errors="replace").strip()[-400:], 400)
-        raise RunFailure(
-            ReasonCode.SETUP_FAILED,
+        output, blob = await self._report(why)
+        said = one_line(output.decode(errors="replace").strip()[-400:], 400)
+        command = self.service.run or f"the service {self.service.name}"
+        raise ServiceDown(
+            CommandResult(command=command, exit_code=code, timed_out=not code, seconds=seconds, output=blob),
             f"The service {self.service.name} {why}. {f'It last said: {said}' if said else 'It said nothing'}"
             ". Correct it under `services`, or raise its `timeout`.",
         )
@@ -104,10 +114,10 @@ class _Keeper:
         command = replace(self.shell, argv=("/bin/sh", "-c", probe), timeout=seconds)
         return not (await self.guest.run(command, limit=KIB)).exit.code
 
-    async def _report(self, why: str) -> bytes:
+    async def _report(self, why: str) -> tuple[bytes, str]:
         tail = ("tail", "-c", str(_OUTPUT_LIMIT), log_of(self.service))
         reading = Command(tail, root="system", user=self.shell.user, timeout=5 * self.guest.patience)
         output, journal = (await self.guest.run(reading, limit=_OUTPUT_LIMIT)).stdout, self.context.journal
         blob = await journal.put_blob(output)
         await journal.append(ServiceFailed(vm=self.vm, name=self.service.name, why=why, output=blob))
-        return output
+        return output, blob

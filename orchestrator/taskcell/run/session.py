@@ -3,7 +3,7 @@
 import asyncio
 import signal
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -19,7 +19,7 @@ from taskcell.core.variables import over_image
 from taskcell.delivery.workbench import Change
 from taskcell.gateway.egress import Gate
 from taskcell.run.context import Context
-from taskcell.run.services import serving
+from taskcell.run.services import ServiceDown, serving
 from taskcell.run.witness import witnessing
 from taskcell.run.workspace import Workspace
 from taskcell.vm.channel import Service
@@ -49,13 +49,25 @@ class Session:
     _commit: str
     _stage: Stage
     _for_setup: Mapping[str, str]
-    stop_watching: Callable[[], Awaitable[None]]  # the services and the guest, ahead of the session's end
+    _vm: str
+    _watch: AsyncExitStack  # over the guest and its services
 
     @property
     def guest(self) -> Guest:
         return self.launched.guest
 
+    async def stop_watching(self) -> None:
+        await self._watch.aclose()
+
     async def run_setup(self) -> None:
+        """Starts the services first. Raises `CommandFailed` if one of them or the command fails."""
+        try:
+            await self._watch.enter_async_context(
+                serving(self._context, self.guest, self._vm, self.environment)
+            )
+        except ServiceDown as down:
+            await self._log("setup", down.result)
+            raise CommandFailed(down.result, str(down)) from None
         if command := self._context.order.spec.setup:
             await self.require("setup", command)
         self._context.layers.set_up()
@@ -81,23 +93,24 @@ class Session:
                 ending = await self._stream(self._command(role, command, seconds), output, stdout)
         except RunFailure as error:
             failure = error
-        journal = self._context.journal
         result = CommandResult(
             command=command,
             exit_code=ending.code,
             timed_out=failure.reason.code is ReasonCode.TIMEOUT if failure else ending.timed_out,
             seconds=round(time.monotonic() - started, 3),
-            output=await journal.put_blob(bytes(output)),
+            output=await self._context.journal.put_blob(bytes(output)),
         )
-        if self._role == "check":
-            await journal.append(
-                CheckFinished(role=role, result=result, commit=self._commit, stage=self._stage)
-            )
-        else:
-            await journal.append(CommandFinished(role=role, result=result))
+        await self._log(role, result)
         if failure:
             raise failure
         return result
+
+    async def _log(self, role: Step, result: CommandResult) -> None:
+        await self._context.journal.append(
+            CheckFinished(role=role, result=result, commit=self._commit, stage=self._stage)
+            if self._role == "check"
+            else CommandFinished(role=role, result=result)
+        )
 
     def _command(self, role: Step, command: str, seconds: float | None) -> Command:
         user = self._context.order.policy.user
@@ -160,13 +173,19 @@ async def open_session(
             async with AsyncExitStack() as watch:
                 witness = witnessing(guest, context.journal, request.id, context.witness_quota)
                 await watch.enter_async_context(witness)
-                if role != "prepare":
-                    await watch.enter_async_context(serving(context, guest, request.id, environment))
-                if not context.order.spec.setup:
-                    context.layers.set_up()
                 hints = layer.environment if layer else {}
                 yield Session(
-                    launched, gate, workspace, environment, context, role, commit, stage, hints, watch.aclose
+                    launched,
+                    gate,
+                    workspace,
+                    environment,
+                    context,
+                    role,
+                    commit,
+                    stage,
+                    hints,
+                    request.id,
+                    watch,
                 )
         except RunFailure as failure:
             await _note_shortages(context, guest)
