@@ -32,6 +32,7 @@ _NEEDS = {
     "expect": "repo",
     "recheck": "repo",
     "anchor": "bundle",
+    "image": "recheck",
     "policy": "recheck",
     "allow": "recheck",
 }
@@ -170,7 +171,7 @@ class _Inquiry:
         if arguments.recheck:
             from taskcell_api.cli.recheck import recheck
 
-            yield recheck(verdict, arguments.repo, self._policy, self._terminal), Gap.RECHECK
+            yield recheck(verdict, arguments.repo, self._policy, self._terminal, arguments.image), Gap.RECHECK
 
 
 def _claims(verdict: Verdict, seal: Seal | None) -> Iterator[tuple[str, str]]:
