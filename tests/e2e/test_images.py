@@ -66,6 +66,21 @@ def test_what_cannot_be_used_is_refused_with_the_reason(fast_tasks, registry, ti
     assert musl.logged("vm.started") == []
 
 
+@pytest.mark.fast
+def test_a_recheck_needs_the_image_that_the_proof_ran_on(fast_tasks, tiny, tmp_path):
+    repo = fast_tasks.repo()
+    ended = fast_tasks.run(repo, "--image", tiny[0], "--command", "greet >said", "--check", "greet")
+    write_layout(tmp_path / "other", FIRST)
+
+    def recheck(*flags):
+        return fast_tasks.taskcell("verify", ended.bundle, "--repo", repo, "--recheck", *flags)
+
+    unasked, other, same = recheck(), recheck("--image", "./other"), recheck("--image", tiny[0])
+    assert (unasked.code, f"{tiny[0]}; give --image" in unasked.err) == (2, True), unasked.err
+    assert (other.code, f"the proof ran on {tiny[1]}" in other.err) == (2, True), other.err
+    assert (same.code, "pass again" in same.out) == (0, True), same.err
+
+
 @long_in_a_vm()
 def test_dsh_and_its_tools_come_from_the_system_disk(tasks, tiny):
     steps = (

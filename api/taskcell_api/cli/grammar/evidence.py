@@ -28,6 +28,12 @@ def _verify(parser: Parser) -> None:
     add("--expect", metavar="FILE", type=Path, help="the repository, checks, isolation and signers required")
     add("--anchor", metavar="s3://BUCKET/PREFIX", type=text, help="compare the bundle with the bucket's copy")
     add("--recheck", action="store_true", help="run the checks again in a local VM; needs --repo")
+    add(
+        "--image",
+        metavar="REF",
+        type=text,
+        help="for --recheck: where to get the image that the proof ran on",
+    )
     add("--policy", metavar="FILE", type=Path, help="for --recheck, which otherwise has no network")
     add("--allow", metavar="HOST[:PORT]", type=text, action="append", help="for --recheck; repeatable")
 
