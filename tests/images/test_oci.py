@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,6 +18,7 @@ import pytest
 
 from taskcell_images import ImageError, oci
 from taskcell_images.errors import ProgramFailed
+from taskcell_images.oci.archive import unwrap
 from taskcell_images.oci.documents import Configuration, Manifest, parse
 from taskcell_images.oci.fitness import require_fit
 from taskcell_images.oci.fitting import fit
@@ -85,6 +87,19 @@ async def test_archives_and_layouts_are_told_apart_and_have_the_same_files(tmp_p
         with pytest.raises(ImageError, match=fix):
             await identify(name)
     assert not any((tmp_path / "scratch").iterdir())
+
+
+@pytest.mark.parametrize("kind", [tarfile.SYMTYPE, tarfile.LNKTYPE, tarfile.FIFOTYPE, tarfile.REGTYPE])
+def test_an_archive_gives_up_only_the_plain_files_of_a_layout(tmp_path, kind):
+    strays = (entry("blobs/new", b"x"), entry("../new", b"x"), entry(f"{tmp_path}/new", b"x"))
+    (tmp_path / "a.tar").write_bytes(
+        layer(entry("./index.json"), entry("blobs", kind=kind, to=str(tmp_path)), *strays)
+    )
+
+    with nullcontext() if kind == tarfile.REGTYPE else pytest.raises(ImageError, match="a link or a device"):
+        unwrap(tmp_path / "a.tar", tmp_path / "layout", 100, LIMITS)
+
+    assert sorted(path.name for path in tmp_path.rglob("*") if not path.is_dir()) == ["a.tar", "index.json"]
 
 
 async def test_links_in_a_layer_lead_nowhere_outside_its_root(tmp_path):

@@ -34,7 +34,7 @@ def test_the_narrowest_entry_for_the_images_own_registry_is_used(home):
         "one.test/team/a": "TEAM",
         "one.test/teams": "ONE",
         "two.test:5000/a": "u:p:w",
-        "node": "USUAL",
+        "node:22": None,
         "usual.test/library/node": "USUAL",
         "two.test/a": None,
         "one.test.evil/a": None,

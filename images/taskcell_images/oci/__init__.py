@@ -1,6 +1,7 @@
 """Turns an OCI image into a root disk, with no daemon and no privilege. The image is hostile throughout.
 
     source      skopeo reads the manifest, and copies the layers out as plain tars
+    archive     takes the layout out of an OCI archive
     survey      counts what the layers hold, before any of it is written
     convert     umoci unpacks them, and mkfs.erofs packs the tree
     fitness     whether the tree can run a task

@@ -4,15 +4,13 @@ import asyncio
 import json
 import os
 import shutil
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from taskcell_images.errors import ImageError, ProgramFailed
 from taskcell_images.oci.documents import digest_of
-from taskcell_images.oci.jail import Jail, has_walls, open_jail, remove
+from taskcell_images.oci.jail import has_walls, open_jail, remove
 from taskcell_images.oci.limits import GIB, Limits
 from taskcell_images.oci.source import Source, fetch
 from taskcell_images.oci.tree import OWNER_ATTRIBUTE
@@ -40,7 +38,7 @@ async def convert(source: Source, folder: Path, limits: Limits, expected: str | 
         _require_attributes(jail.folder)
         configuration, layout = await fetch(source, jail, expected)
         layers = [layout / digest.removeprefix("sha256:") for digest in configuration.layers]
-        size = (await _step(jail, "survey", layers=list(map(str, layers)), limits=asdict(limits)))["size"]
+        size = (await jail.step("survey", layers=list(map(str, layers)), limits=asdict(limits)))["size"]
         if shutil.disk_usage(folder).free < size + limits.reserve:
             needed = (size + limits.reserve) / GIB
             raise ImageError(f"unpacking it takes {needed:.1f} GiB more. Free some, or set TASKCELL_CACHE")
@@ -50,7 +48,7 @@ async def convert(source: Source, folder: Path, limits: Limits, expected: str | 
         try:
             await jail.run("umoci", "--log=error", "raw", "unpack", "--rootless", "--image=layout:root", tree)
             await remove(jail.folder / "layout")
-            facts = await _step(jail, "fit", root=str(tree), env=configuration.environment, state="owners")
+            facts = await jail.step("fit", root=str(tree), env=configuration.environment, state="owners")
             await jail.run("fakeroot", "-i", "owners", "mkfs.erofs", "--quiet", "-x-1", _DISK, tree)
         except ProgramFailed as failure:
             said = failure.said.replace(str(tree), "")[-400:]
@@ -73,15 +71,6 @@ def _require_attributes(folder: Path) -> None:
         raise ImageError(
             "the cache's file system has no extended attributes. Set TASKCELL_CACHE to a local disk"
         ) from None
-
-
-async def _step(jail: Jail, name: str, **arguments: object) -> dict[str, Any]:
-    (jail.folder / "step.json").write_text(json.dumps(arguments))
-    path = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-    answer: dict[str, Any] = json.loads(await jail.run(sys.executable, "-PBm", __package__, name, env=path))
-    if "refusal" in answer:
-        raise ImageError(answer["refusal"])
-    return answer
 
 
 def _write_layout(folder: Path, layers: Sequence[Path]) -> None:

@@ -1,16 +1,18 @@
 """Runs a program that reads an image so that it can write to one folder only, and only so much."""
 
 import asyncio
+import json
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import IO
+from typing import IO, Any
 
 from taskcell_images.errors import ImageError
 from taskcell_images.oci.limits import GIB, Limits
@@ -58,6 +60,17 @@ class Jail:
         finally:
             program.cancel()
             await asyncio.gather(program, return_exceptions=True)
+
+    async def step(self, name: str, **arguments: object) -> dict[str, Any]:
+        """One of those in `__main__`."""
+        (self.folder / "step.json").write_text(json.dumps(arguments))
+        path = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+        answer: dict[str, Any] = json.loads(
+            await self.run(sys.executable, "-PBm", __package__, name, env=path)
+        )
+        if "refusal" in answer:
+            raise ImageError(answer["refusal"])
+        return answer
 
     def _check_room(self) -> None:
         if shutil.disk_usage(self.folder).free < self.limits.reserve:

@@ -4,20 +4,21 @@ import asyncio
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from taskcell_images.errors import ImageError, ProgramFailed
 from taskcell_images.oci.documents import MAX_SIZE, PLATFORM, Configuration, Manifest, digest_of, parse
-from taskcell_images.oci.jail import Jail, open_jail
+from taskcell_images.oci.jail import Jail, open_jail, remove
 from taskcell_images.oci.limits import Limits
-from taskcell_images.programs import SCRIPTS, Tool, require
+from taskcell_images.programs import Tool, require
 
 _SKOPEO = Tool("skopeo", "skopeo")
 _SIGNATURE_POLICY = Path("/etc/containers/policy.json")
 _PASSED = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR")
 _ANSWER_SECONDS = 60  # for a registry to give a manifest and a configuration
-_ARCHIVES = ("docker-archive", "oci-archive")
+_READ_SECONDS = 600  # to find those in an archive, which may be compressed
+_UNWRAPPED = "layout"
 _MESSAGE = re.compile(r'level=fatal msg="(.*)"')
 _ADVICE = {
     r"unauthorized|denied|authentication required|invalid username|status code 40[13]": (
@@ -34,7 +35,7 @@ _ADVICE = {
 @dataclass(frozen=True)
 class Source:
     transport: str | None  # skopeo's; None for a path that may hold any kind
-    location: str  # a path, or a repository in a registry
+    location: str  # an absolute path, or a repository in a registry
     name: str | None = None  # a tag, or in a registry a digest
     insecure: bool = False  # plain http will do
     login: str | None = field(default=None, repr=False)  # the text of an auth file
@@ -53,27 +54,29 @@ class Identity:
 
 async def identify(source: Source, scratch: Path, limits: Limits) -> Identity:
     """Reads no layer. Raises `ImageError` if the manifest or the configuration rules the image out."""
+    seconds = _ANSWER_SECONDS if source.is_remote else _READ_SECONDS
     async with open_jail(scratch, limits) as jail:
         try:
-            async with asyncio.timeout(_ANSWER_SECONDS if source.is_remote else None):
-                source, manifest = await _manifest(source, jail)
+            async with asyncio.timeout(seconds):
+                source = await _opened(source, jail, MAX_SIZE)
+                manifest = await _skopeo(source, jail, "inspect", "--raw")
                 await _require_usable(parse(Manifest, manifest), source, jail)
                 if source.is_remote:  # the tag may move between two requests
                     source = replace(source, name=digest_of(manifest))
                 configuration = await _skopeo(source, jail, "inspect", "--raw", "--config")
         except TimeoutError:
-            raise ImageError(f"its registry gave no answer in {_ANSWER_SECONDS} s. Try again later") from None
+            raise ImageError(f"its manifest could not be had in {seconds} s. Try again later") from None
     parse(Configuration, configuration).require_usable(limits)
     return Identity(digest_of(manifest), digest_of(configuration))
 
 
 async def fetch(source: Source, jail: Jail, expected: str | None) -> tuple[Configuration, Path]:
     """Returns the folder in which each layer is a plain tar, named for its digest."""
-    if source.transport is None:
-        source, _ = await _manifest(source, jail)
+    source = await _opened(source, jail, jail.limits.size)
     folder = jail.downloads / "image"
     flags = ("--quiet", "--remove-signatures", "--dest-decompress", "--retry-times=3")
     await _skopeo(source, jail, "copy", *flags, target=f"dir:{folder}")
+    await remove(jail.downloads / _UNWRAPPED)
     manifest = parse(Manifest, (folder / "manifest.json").read_bytes())
     manifest.require_usable()
     assert manifest.config, "skopeo copies one image of an index"
@@ -85,19 +88,25 @@ async def fetch(source: Source, jail: Jail, expected: str | None) -> tuple[Confi
     return configuration, folder
 
 
-async def _manifest(source: Source, jail: Jail) -> tuple[Source, bytes]:
-    """With the source's transport settled."""
-    if source.transport is None and os.path.isdir(source.location):
-        source = replace(source, transport="oci")
-    if source.transport:
-        return source, await _skopeo(source, jail, "inspect", "--raw")
-    docker, oci = (replace(source, transport=transport) for transport in _ARCHIVES)
-    try:
-        return await _manifest(docker, jail)
-    except ImageError as error:
-        if "manifest.json" not in str(error):
-            raise
-    return await _manifest(oci, jail)
+async def _opened(source: Source, jail: Jail, largest: int) -> Source:
+    """As a registry's image, a layout, or a tar from docker, which skopeo reads without unpacking it."""
+    if source.is_remote:
+        return source
+    path = Path(source.location)
+    if not (path.is_dir() or path.is_file()):
+        raise ImageError("there is no such file or folder. Check the path")
+    if source.transport in ("oci", "docker-archive") or path.is_dir():
+        return replace(source, transport="docker-archive" if source.transport == "docker-archive" else "oci")
+    if source.transport is None:
+        try:
+            await _skopeo(docker := replace(source, transport="docker-archive"), jail, "inspect", "--raw")
+            return docker
+        except ImageError as error:
+            if "manifest.json" not in str(error):
+                raise
+    layout = str(jail.downloads / _UNWRAPPED)
+    await jail.step("unwrap", archive=str(path), layout=layout, largest=largest, limits=asdict(jail.limits))
+    return replace(source, transport="oci", location=layout)
 
 
 async def _require_usable(manifest: Manifest, source: Source, jail: Jail) -> None:
@@ -107,8 +116,8 @@ async def _require_usable(manifest: Manifest, source: Source, jail: Jail) -> Non
         if source.is_remote:
             content = await _skopeo(replace(source, name=digest), jail, "inspect", "--raw")
         else:  # skopeo can name only what the layout's own index lists
-            blob = (source.location, digest.removeprefix("sha256:"), str(MAX_SIZE))
-            content = _bytes(await jail.run("sh", SCRIPTS / "read-blob.sh", *blob))
+            blob = Path(source.location, "blobs", *digest.split(":"))
+            content = _bytes(await jail.run("head", f"-c{MAX_SIZE}", blob)) if blob.is_file() else b""
         if digest_of(content) != digest:
             raise ImageError(f"it lists an image for {PLATFORM} that it lacks. Save it for that platform")
         parse(Manifest, content).require_usable()
@@ -142,12 +151,9 @@ def _spelled(source: Source, jail: Jail) -> str:
     if source.is_remote:
         name = source.name or "latest"
         return f"docker://{source.location}{'@' if name.startswith('sha256:') else ':'}{name}"
-    path = Path(source.location)
-    if not (path.is_dir() or path.is_file()):
-        raise ImageError("there is no such file or folder. Check the path")
     link = jail.folder / "source"  # skopeo would split the real path at a colon
     link.unlink(missing_ok=True)
-    link.symlink_to(path.absolute())
+    link.symlink_to(source.location)
     return f"{source.transport}:{link.name}{f':{source.name}' if source.name else ''}"
 
 

@@ -46,7 +46,7 @@ class RegistryImage:
 
     @property
     def bare_name(self) -> str | None:
-        """Set if it is one word, which an image that the project has stored answers to first."""
+        """Set if it is one word, and so names an image that the project has stored."""
         return self.path if str(self) == self.path and "/" not in self.path else None
 
     @property

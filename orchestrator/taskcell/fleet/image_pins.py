@@ -18,6 +18,7 @@ from taskcell.fleet.access.projects import Projects
 from taskcell.fleet.access.secrets import Secrets
 from taskcell.fleet.callers import Caller, Forbidden
 from taskcell.fleet.environment import environment_with
+from taskcell.fleet.image_views import ImageView
 from taskcell.fleet.objects import Objects
 from taskcell.fleet.stored_images import StoredImages
 from taskcell.policy.names import HostPattern, Target
@@ -49,7 +50,10 @@ class ImagePins:
             return base, {}
         if not base.image and (stored := await asyncio.to_thread(self._stored.resolve, project, image)):
             pinned = PinnedImage(reference=image, digest=stored.digest, content=stored.reference)
-            return base.model_copy(update={"image": pinned}), {}
+            notices = base.notices
+            if isinstance(stored, ImageView) and stored.owner != caller.member:
+                notices += (f"The image {image} was built by {stored.owner}, in task {stored.task}.",)
+            return base.model_copy(update={"image": pinned, "notices": notices}), {}
         if not caller.is_admin:
             require_listed_image(await asyncio.to_thread(self._projects.get, project), reference)
         if isinstance(reference, RegistryImage):

@@ -139,12 +139,12 @@ def _from_helper(found: _AuthFile, image: RegistryImage, environment: Mapping[st
 
 
 def _serves(server: str, image: RegistryImage) -> bool:
-    """docker files the login for its default registry, and for no other, under a URL that ends in /v1/."""
-    if server.endswith("/v1/"):
-        host = _bare(server).partition("/")[0]
-        return image.registry in (None, host, host.partition(".")[2])
+    """An image that names no registry gets no login, since no entry can be known to be for it."""
+    host = _bare(server).partition("/")[0]
+    if server.endswith("/v1/") and host == f"index.{image.registry}":  # docker's way with its own registry
+        return True
     if "://" in server:
-        return image.registry == _bare(server).partition("/")[0]
+        return image.registry == host
     return image.registry is not None and f"{image.repository}/".startswith(f"{_bare(server)}/")
 
 
