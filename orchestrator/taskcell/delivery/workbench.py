@@ -215,9 +215,9 @@ class Workbench:
         await git.run("update-index", "-z", "--add", "--replace", "--index-info", stdin=os.fsencode(listing))
         return await git.text("write-tree")
 
-    async def count_lines(self, path: str) -> int | None:
-        """Of a file at the base: 0 for a folder, and None if nothing is there."""
-        listing = await self.git.text("ls-tree", "-z", self.base, "--", path)
+    async def count_lines(self, path: str, change: Change | None = None) -> int | None:
+        """Of a file in the change, or else the base: 0 for a folder, and None if nothing is there."""
+        listing = await self.git.text("ls-tree", "-z", change.commit if change else self.base, "--", path)
         if not listing:
             return None
         _, kind, name = listing.partition("\t")[0].split()
