@@ -57,6 +57,7 @@ async def open_agent(
 async def open_route(context: Context, recording: Recording | None = None) -> AsyncIterator[ModelRoute]:
     spec = context.order.spec
     model = Model.parse(spec.model)
+    url: str | None
     if recording:  # the key is only something that no message holds, since the route redacts it
         url, key = recording.url, SecretStr(secrets.token_hex())
     else:
