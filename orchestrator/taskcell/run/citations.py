@@ -1,4 +1,4 @@
-"""Finds the files and lines that a report links to, and checks that the base commit has them."""
+"""Finds the files and lines that a report links to, and checks that the commit it is about has them."""
 
 import posixpath
 import re
@@ -11,6 +11,7 @@ from markdown_it import MarkdownIt
 
 from taskcell.core.text import one_line
 from taskcell.delivery.git import GitError
+from taskcell.delivery.workbench import Change
 
 FILE_LIMIT = 500
 
@@ -25,8 +26,8 @@ class Citation:
 
 
 class Files(Protocol):
-    async def count_lines(self, path: str) -> int | None:
-        """Of a file at the base: 0 for a folder, and None if nothing is there. Raises `GitError`."""
+    async def count_lines(self, path: str, change: Change | None) -> int | None:
+        """Of a file in the change, or else the base: 0 for a folder, None for nothing. Raises `GitError`."""
 
 
 def citations_in(report: str) -> list[Citation]:
@@ -35,11 +36,11 @@ def citations_in(report: str) -> list[Citation]:
     return list(dict.fromkeys(citation for citation in found if citation))
 
 
-async def bad_citations(citations: list[Citation], files: Files) -> list[str]:
+async def bad_citations(citations: list[Citation], files: Files, change: Change | None = None) -> list[str]:
     paths = dict.fromkeys(citation.path for citation in citations)
     if len(paths) > FILE_LIMIT:
         return [f"it links to more than {FILE_LIMIT} files, too many to check"]
-    lengths = {path: await _length(path, files) for path in paths}
+    lengths = {path: await _length(path, files, change) for path in paths}
     faults = []
     for citation in citations:
         length, name = lengths[citation.path], one_line(citation.path, 100)
@@ -50,9 +51,9 @@ async def bad_citations(citations: list[Citation], files: Files) -> list[str]:
     return list(dict.fromkeys(faults))
 
 
-async def _length(path: str, files: Files) -> int | None:
+async def _length(path: str, files: Files, change: Change | None) -> int | None:
     try:
-        return None if "\0" in path or len(path) > 4096 else await files.count_lines(path)
+        return None if "\0" in path or len(path) > 4096 else await files.count_lines(path, change)
     except GitError:
         return None
 

@@ -66,7 +66,7 @@ def _report_faults(findings: Findings) -> Iterator[Reason]:
         more = f"; and {len(bad) - 5} more" if len(bad) > 5 else ""
         yield Reason(
             code=ReasonCode.BAD_CITATION,
-            message=f"The report links to what the base commit does not have: {'; '.join(bad[:5])}{more}. "
+            message=f"The report links to what its commit does not have: {'; '.join(bad[:5])}{more}. "
             "Check its claims before you rely on it.",
         )
 

@@ -144,16 +144,16 @@ class Supply:
             await asyncio.to_thread(self.gatherer.content.store.pack, self._kept, archive)
             await self._bundle.add(ARCHIVE, archive)
 
-    async def count_lines(self, path: str) -> int | None:
-        """Of a file as a guest has it at the base: 0 for a folder, and None if nothing is there."""
-        top, bench = TOP, self._workbench
-        for each in self.base.submodules:
+    async def count_lines(self, path: str, change: Change | None = None) -> int | None:
+        """Of a file as a guest has it in the change, or else the base: 0 for a folder, None for nothing."""
+        top, bench, parts = TOP, self._workbench, await self.of(change)
+        for each in parts.submodules:
             if each.bench and path.startswith(f"{each.path}/"):
                 top, bench = each.path, each.bench
         path = path.removeprefix(f"{top}/")
-        if pointer := self.base.lfs.get(top, {}).get(path):
+        if pointer := parts.lfs.get(top, {}).get(path):
             return await asyncio.to_thread(_count_lines, self.gatherer.content.store.path(pointer))
-        return await bench.count_lines(path)
+        return await bench.count_lines(path, change if top == TOP else None)
 
     def script(self, guest: Guest) -> PartsScript:
         return PartsScript(guest, self._order.policy.user)
