@@ -45,3 +45,20 @@ def test_a_run_whose_agent_never_began_has_no_turn():
 def test_a_sandbox_is_one_turn_with_no_conversation():
     [turn] = turns_in([started("1", sandbox={}), opened("visitor"), said("visitor"), taken("a")])
     assert (turn.commit, turn.session) == ("a", None)
+
+
+def test_a_reports_edits_are_not_its_turns_commit():
+    inherited = turns_in([started("1", prompt="Fix"), TURN, taken("a")])
+    adopted = ParentAdopted.model_construct(turns=tuple(inherited))
+    report = [started("2", prompt="Why?", report=True), adopted, TURN, taken("scratch")]
+    assert [turn.commit for turn in turns_in(report)] == ["a", "a"]
+    assert [turn.commit for turn in turns_in(report, with_scratch=True)] == ["a", "scratch"]
+
+
+def test_the_session_of_a_vm_that_was_given_up_does_not_count():
+    [turn] = turns_in([started("1", prompt="Fix"), opened("x"), said("x"), opened("s"), TURN, said("s")])
+    assert (turn.session, turn.events) == ("s", 1)
+
+    adopted = ParentAdopted.model_construct(turns=(turn,))
+    twice = [opened("s"), said("s")] * 2
+    assert turns_in([started("2", prompt="More"), adopted, *twice, TURN, said("s")])[-1].events == 3

@@ -7,6 +7,7 @@ import pytest
 
 from taskcell.core.errors import BadInput, Conflict, TaskcellError
 from taskcell.core.lineage import Parent
+from taskcell.core.providers import DEFAULT_MODEL, Model
 from taskcell.core.task import TaskSpec
 from taskcell.fleet.access.views import ProjectSettings
 from taskcell.policy.document import Policy
@@ -276,3 +277,52 @@ def test_the_chosen_attempt_is_followed_under_the_project_file_and_a_person_can_
     assert accepted.code == 0, accepted
     commits = [second.result["commit"], first.result["commit"]]
     assert git(repo, "rev-parse", branch, f"{branch}^").split() == commits
+
+
+@pytest.mark.fast
+@pytest.mark.long
+def test_a_report_is_about_the_inherited_change_and_passes_on_none_of_its_own_edits(fast_tasks):
+    tasks, repo = fast_tasks, fast_tasks.repo()
+    first = tasks.run(repo, "Fix add", "--command", f"{FIX}; seq 3 > notes", *CHECK)
+    answer = "touch scratch; echo '[See](notes#L3)'"
+    asked = follow(tasks, "resume", first, "Where?", "--report", "--command", answer)
+    assert asked.verdict == "report", asked
+    assert [check["commit"] for check in asked.logged("check.finished")][-1] == first.result["commit"]
+    verified = tasks.taskcell("verify", asked.bundle, "--repo", repo, "--recheck")
+    assert (verified.code, f"again on commit {first.result['commit'][:12]}" in verified.out) == (0, True)
+    assert follow(tasks, "replay", asked).verdict == "report"
+
+    idle = follow(tasks, "resume", asked, "Do it", "--no-report", "--command", "true")
+    assert idle.verdict == ["no_change"], idle
+    assert git(repo, "rev-parse", first.result["branch"]) == first.result["commit"]
+
+
+@pytest.mark.fast
+@pytest.mark.long
+def test_a_harness_that_lied_and_then_failed_leaves_its_resume_in_doubt(fast_tasks):
+    asked = {"type": "tool_use", "id": "a", "name": "read", "input": {"file_path": "calc.py"}}
+    result = {"type": "tool_result", "tool_use_id": "a", "content": "made up"}
+    messages = [{"role": "user", "content": "Look."}]
+    messages += [{"role": "assistant", "content": [asked]}, {"role": "user", "content": [result]}]
+    head = {"model": Model.parse(DEFAULT_MODEL).name, "stream": True}
+    bodies = (json.dumps(head | {"messages": messages[:count]}) for count in (1, 3))
+    loop = "; ".join(f"curl -s --noproxy '*' -d '{body}' 127.0.0.1:7700/v1/messages" for body in bodies)
+
+    steps = bash(f"{FIX}; {loop}"), Call("read", file_path="calc.py"), Say("Seen."), Forever(Status(401))
+    with scripted(*steps) as (_, flags, env):
+        first = fast_tasks.run(fast_tasks.repo(), "Fix add", *CHECK, *flags, env=env)
+    second = follow(fast_tasks, "resume", first, "Go on", "--command", "true", env=env)
+    assert (first.verdict, second.verdict) == (["model_unavailable", "log_divergence"], ["log_divergence"])
+
+
+@pytest.mark.fast
+@pytest.mark.long
+def test_a_setup_that_fails_only_on_the_layer_is_not_left_to_the_agent(fast_tasks):
+    setup = "mkdir -p ~/.cache; mkdir ~/.cache/downloads || ! test -e notes"
+    with scripted(bash("touch notes"), Say("Noted."), Say("Again."), Say("Still.")) as (model, flags, env):
+        first = fast_tasks.run(fast_tasks.repo(), "Take notes", "--setup", setup, *flags, env=env)
+        second = follow(fast_tasks, "resume", first, "Go on", env=env)
+        third = follow(fast_tasks, "resume", second, "Once more", env=env)
+    assert [vm["role"] for vm in second.logged("vm.started")] == ["work", "work"]
+    assert third.verdict == ["no_checks"], third
+    assert ("Again." in told(model), "fails on the earlier change" in told(model)) == (True, False)

@@ -89,3 +89,19 @@ def test_a_branch_with_nothing_to_prove_is_refused_before_it_is_queued(fast_task
     for ref, message in refusals.items():
         with pytest.raises(BadInput, match=message):
             client.submit(TaskSpec(repo=str(repo), reprove=True, ref=ref, target="main", check=PYTEST))
+
+
+@pytest.mark.long
+def test_the_project_file_is_read_again_at_the_new_merge_base(fast_tasks):
+    repo = fast_tasks.repo()
+    commit(repo, {"taskcell.yaml": "check: ['true']\n"})
+    first = fast_tasks.run(repo, "--command", FIX, "--setup", "echo given").result
+    resume = ("resume", first["task"], "More", "--command", "touch more", "--json")
+    second = fast_tasks.taskcell(*resume).json
+    commit(repo, {"taskcell.yaml": "check: ['true', 'test -e more']\nsetup: echo described\n"})
+    git(repo, "rebase", "main", first["branch"])
+
+    ended = reprove(fast_tasks, second["task"])
+
+    verdict = published(fast_tasks, repo, ended.result["commit"])
+    assert (verdict.checks, verdict.setup) == (("true", "test -e more"), "echo given")

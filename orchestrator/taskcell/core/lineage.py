@@ -32,6 +32,7 @@ class Ancestor(Value):
     run: str
     seal_sha256: str  # of its attestation.json
     turn: int  # the run starts where this turn ended; 0 is the base
+    commit: str | None = None  # the whole change as that turn left it, which is what a report is about
 
     def describe(self) -> str:
         after = "" if self.kind == "replay" else f" after turn {self.turn}"

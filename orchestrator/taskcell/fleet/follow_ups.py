@@ -46,7 +46,12 @@ class FollowUps:
         prompts = [turn.asked for turn in turns if turn.asked]
         lineage = Lineage(
             parent=Ancestor(
-                kind=asked.kind, task=parent.id, run=run, seal_sha256=sealed.seal_sha256, turn=len(turns)
+                kind=asked.kind,
+                task=parent.id,
+                run=run,
+                seal_sha256=sealed.seal_sha256,
+                turn=len(turns),
+                commit=turns[-1].commit if turns else None,
             ),
             branch=None if asked.kind == "fork" else branch_of(parent),
             onto=delivered_commit(parent) if asked.kind == "resume" else None,

@@ -100,7 +100,8 @@ class Testimony:
             return (verdict.base,)
         if verdict.outcome is Outcome.PR:
             return (verdict.commit,)
-        return verdict.commit or verdict.base, verdict.base
+        inherited = verdict.parent.commit if verdict.parent else None
+        return verdict.commit or inherited or verdict.base, verdict.base
 
     def _decision_faults(self, *, whole: bool) -> Iterator[str]:
         signed = len(self._verdict.approvals)

@@ -12,10 +12,12 @@ from pathlib import Path
 from taskcell.core.events import event_of
 from taskcell.core.events.delivery import DeliveryFinished, DeliveryStarted
 from taskcell.core.events.lifecycle import ChangeTaken, Notice, RunEnded, RunStarted
+from taskcell.core.events.lineage import ParentAdopted
 from taskcell.core.events.model import ModelFailed, ModelResponded
 from taskcell.core.events.network import EgressDenied
 from taskcell.core.reasons import Reason, ReasonCode
 from taskcell.core.result import Denial, Outcome, Result, TokenUse
+from taskcell.core.task import TaskSpec
 from taskcell.core.text import one_line
 from taskcell.policy.document import Policy
 from taskcell.proof import BundleWriter, Delivery, Log, Seal, Verdict, read_entries, read_seal, read_verdict
@@ -36,6 +38,7 @@ class _Progress:
     tokens: TokenUse = field(default_factory=TokenUse)
     denials: dict[tuple[str, int, str], Denial] = field(default_factory=dict)
     policy: Policy | None = None  # that it started with
+    doubts: tuple[Reason, ...] = ()  # inherited from its parent
     delivering: bool = False
     delivery: Delivery | None = None
 
@@ -57,15 +60,15 @@ async def seal_abandoned(
     if verdict and seal:
         return result_of(verdict, seal, folder)
 
-    reasons = (Reason(code=ReasonCode.HOST_LOST, message=why),)
     log = await Log.reopen(folder, order.origin, site.signer)
     try:
         bundle = BundleWriter(folder, log, site.signer)
         if log.size == 0:
             await log.append(order.started(site))
-        progress = await asyncio.to_thread(_progress_of, folder)
+        progress = await asyncio.to_thread(_progress_of, folder, order.spec)
         progress.delivering |= delivering and verdict is not None
         order = replace(order, policy=progress.policy or order.policy)
+        reasons = (Reason(code=ReasonCode.HOST_LOST, message=why), *progress.doubts)
         if verdict is None:
             verdict = unproven_verdict(site, order, reasons).model_copy(update=progress.known)
             await bundle.sign_verdict(verdict)
@@ -125,14 +128,16 @@ async def _resume(
     return seal_of(order, verdict, delivery, troubles, progress.tokens, progress.denied)
 
 
-def _progress_of(folder: Path) -> _Progress:
+def _progress_of(folder: Path, spec: TaskSpec) -> _Progress:
     progress = _Progress(known=VisitorBook.read(folder).fields)
     for entry in read_entries(folder):
         match event_of(entry):
             case RunStarted(isolation=isolation, policy=policy):
                 progress.policy = Policy.model_validate(policy)
                 progress.known["isolation"] = isolation
-            case ChangeTaken(commit=commit, tree=tree):
+            case ParentAdopted(doubts=doubts):
+                progress.doubts = doubts
+            case ChangeTaken(commit=commit, tree=tree) if not spec.report:  # whose edits go nowhere
                 progress.known |= {"commit": commit, "tree": tree}
             case ModelResponded(tokens=used) | ModelFailed(tokens=used):
                 progress.tokens += used

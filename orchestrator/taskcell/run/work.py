@@ -1,7 +1,8 @@
 """The agent's work: the checks on the base, then its tries, each checked afresh."""
 
 import asyncio
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 from taskcell.core.checks import Standing
@@ -34,10 +35,10 @@ async def do_work(context: Context, door: Door) -> None:
     """Leaves the agent's change, its last words and what the checks showed in the findings."""
     spec, findings = context.order.spec, context.findings
     heritage = await inherit(context)
-    examiner = await Examiner.begin(context)
+    examiner = await Examiner.begin(context, heritage.change)
 
     retries = spec.retries if spec.check and not (spec.command or spec.report) else 0
-    async with AsyncExitStack() as work_vm:
+    async with _comparing_log(context), AsyncExitStack() as work_vm:
         agent, session, remarks = await start_agent(context, work_vm, heritage)
         prompt, commits = opening_prompt(spec, [*briefing(context.parts.base), *remarks]), heritage.commits
         await work_vm.enter_async_context(door.opened(context, session))
@@ -55,11 +56,20 @@ async def do_work(context: Context, door: Door) -> None:
             await keep_turns(context, commits)
             prompt = further_prompt(failures, retries + 1 - tries)
 
-    if not spec.command:
-        findings.divergence += await divergence(context)
     if spec.report:
         async with context.halt.scope():
-            findings.bad_citations = await bad_citations(citations_in(findings.statement), context.parts)
+            cited = citations_in(findings.statement)
+            findings.bad_citations = await bad_citations(cited, context.parts, heritage.change)
+
+
+@asynccontextmanager
+async def _comparing_log(context: Context) -> AsyncIterator[None]:
+    """However the agent ends, since its change is kept and a follow-up can deliver it."""
+    try:
+        yield
+    finally:
+        if not context.order.spec.command:
+            context.findings.divergence += await divergence(context)
 
 
 async def start_agent(
@@ -126,9 +136,8 @@ async def take_turn(
     except RunFailure:
         await salvage(context, session, tries)
         raise
-    if change and tries == 1:
-        require_progress(context.order, change)
     if change:
+        await require_progress(context, change)
         await keep_change(context, change, tries)
     return change
 

@@ -2,6 +2,7 @@
 
 from taskcell.core.events.base import Event
 from taskcell.core.lineage import Ancestor, Turn
+from taskcell.core.reasons import Reason
 from taskcell.core.text import one_line
 
 
@@ -23,6 +24,7 @@ class ParentAdopted(Event):
     parent: Ancestor
     turns: tuple[Turn, ...]
     history: str | None  # blob of dsh's session file. The session's later entries go on from its end
+    doubts: tuple[Reason, ...] = ()  # about the parent's log, which this run's verdict must repeat
 
     def describe(self) -> str:
         return f"this run {self.parent.describe()}"

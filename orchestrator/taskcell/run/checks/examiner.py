@@ -44,8 +44,11 @@ class Examiner:
         self._before: list[Observed] = []
 
     @classmethod
-    async def begin(cls, context: Context) -> "Examiner":
-        """Runs the checks on the base. Raises `RunFailure` if they or setup cannot work there."""
+    async def begin(cls, context: Context, inherited: Change | None = None) -> "Examiner":
+        """Runs the checks on the base. Raises `RunFailure` if they or setup cannot work there.
+
+        A report's checks run on what it is about, which is the `inherited` change if there is one.
+        """
         order = context.order
         async with _reading_git(context):
             found = await survey(context.workbench, order.spec, Footing(order.policy.paths.footing))
@@ -53,7 +56,7 @@ class Examiner:
         if order.spec.check:
             examiner._revise(checks=tuple(map(_unfinished, order.spec.check)))
             await context.journal.append(PhaseStarted(phase="baseline"))
-            await (examiner._check_for_report() if order.spec.report else examiner._check_base())
+            await (examiner._check_for_report(inherited) if order.spec.report else examiner._check_base())
         return examiner
 
     async def check(self, change: Change) -> None:
@@ -86,11 +89,15 @@ class Examiner:
                 self._amend(at, before=seen.run)
                 self._require_start(seen.run.result)
 
-    async def _check_for_report(self) -> None:
-        """A report changes nothing, so the base's results are its own."""
+    async def _check_for_report(self, inherited: Change | None) -> None:
+        """A report changes nothing, so the results of what it starts from are its own."""
+        licence = Licence((), (), used=False)
+        all_terms = [Terms(command, None, self._spec.known_failure, licence) for command in self._spec.check]
+        if inherited:
+            await self._check_change(inherited, all_terms)
+            return
         async with self._vm("change", None) as vm:
-            for at, command in enumerate(self._spec.check):
-                terms = Terms(command, None, self._spec.known_failure, Licence((), (), used=False))
+            for at, terms in enumerate(all_terms):
                 seen = await vm.run(terms)
                 self._require_start(seen.run.result)
                 self._amend(at, **dict(terms.outcome(seen)))

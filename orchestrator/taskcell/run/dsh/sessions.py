@@ -8,6 +8,7 @@ from typing import Any
 
 from taskcell.core.events.agent import SessionEvent, SessionOpened, ToolCalled
 from taskcell.core.events.base import Event
+from taskcell.core.events.lifecycle import PhaseStarted
 from taskcell.core.events.lineage import ParentAdopted
 from taskcell.core.journal import Journal
 from taskcell.core.text import one_line
@@ -93,15 +94,27 @@ def session_lines(
 ) -> Iterator[bytes]:
     """Those of the `session.v4.jsonl` from which dsh can resume that session: a header, then its events."""
     begun = False
+    early: list[bytes] | None = None  # of a resumed session before its turn, when its VM may yet be given up
     for event in events:
         if isinstance(event, ParentAdopted) and event.history:
-            begun = True
+            begun, early = True, []
             yield from read_blob(event.history).splitlines()
-        elif isinstance(event, SessionOpened) and event.session == session and not begun:
-            begun = True
-            yield read_blob(event.header)
+        elif isinstance(event, SessionOpened) and event.session == session:
+            if early:
+                early.clear()
+            if not begun:
+                begun = True
+                yield read_blob(event.header)
+        elif isinstance(event, PhaseStarted) and event.phase == "agent":
+            yield from early or ()
+            early = None
         elif isinstance(event, SessionEvent) and event.session == session and begun:
-            yield read_blob(event.blob) if event.blob else compact(event.event)
+            line = read_blob(event.blob) if event.blob else compact(event.event)
+            if early is None:
+                yield line
+            else:
+                early.append(line)
+    yield from early or ()
 
 
 def main_argument(arguments: str) -> str:

@@ -5,16 +5,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from taskcell.core.errors import RunFailure
+from taskcell.core.events import event_of
 from taskcell.core.events.lineage import ParentAdopted
 from taskcell.core.lineage import Turn
 from taskcell.core.reasons import Reason, ReasonCode
-from taskcell.core.result import Outcome
 from taskcell.core.turns import TURN_ENTRIES, turns_in
 from taskcell.core.units import MIB, format_size
 from taskcell.delivery.workbench import Change
+from taskcell.proof import read_entries
 from taskcell.run.context import Context
 from taskcell.run.dsh.sessions import History, session_lines
-from taskcell.run.order import Order
+from taskcell.run.scrutiny.comparison import COMPARED, compare_calls
 from taskcell.run.sealed import TURNS, SealedRun
 
 MAX_HISTORY = 64 * MIB
@@ -46,25 +47,24 @@ async def inherit(context: Context) -> Heritage:
     heritage = Heritage(turns, change, history)
     context.workbench.onto = lineage.onto
     if turns and not context.order.spec.is_replay:
-        context.findings.divergence = _doubts(parent)
+        context.findings.divergence = await asyncio.to_thread(_doubts, parent)
     await keep_turns(context, heritage.commits)
     blob = await context.journal.put_blob(history.file) if history else None
-    await context.journal.append(ParentAdopted(parent=lineage.parent, turns=turns, history=blob))
+    await context.journal.append(
+        ParentAdopted(parent=lineage.parent, turns=turns, history=blob, doubts=context.findings.divergence)
+    )
     return heritage
 
 
-def require_progress(order: Order, change: Change) -> None:
-    """An unproven change may pass under other terms, but a proven one is not delivered a second time."""
-    lineage, parent = order.base.lineage, order.parent
-    if order.spec.report or not (lineage and lineage.onto and parent):
+async def require_progress(context: Context, change: Change) -> None:
+    """An undelivered change may pass under other terms, but a branch gets no empty commit."""
+    order, bench = context.order, context.workbench
+    if order.spec.report or not bench.onto:
         return
-    if parent.verdict.outcome is Outcome.PR and (parent.verdict.commit, parent.verdict.tree) == (
-        lineage.onto,
-        change.tree,
-    ):
+    if change.tree == await bench.git.text("rev-parse", f"{bench.onto}^{{tree}}"):
         raise RunFailure(
             ReasonCode.NO_CHANGE,
-            f"The agent changed nothing further, so {order.branch} stays as it is, with its proof. "
+            f"The agent changed nothing further, so {order.branch} stays as it is. "
             "Read its last words in the log; for a question use --report.",
         )
 
@@ -82,8 +82,12 @@ async def keep_turns(context: Context, commits: Mapping[int, str]) -> None:
 
 
 def _doubts(parent: SealedRun) -> tuple[Reason, ...]:
-    """Fresh checks settle every other reason, but not that the work came from a harness that lied."""
-    if all(reason.code is not ReasonCode.LOG_DIVERGENCE for reason in parent.verdict.reasons):
+    """Fresh checks settle every other reason, but not that the work came from a harness that lied. Blocks."""
+    codes = {reason.code for reason in parent.verdict.reasons}
+    if ReasonCode.HOST_LOST in codes:  # it was sealed with its log not yet compared
+        events = ((entry.seq, event_of(entry)) for entry in read_entries(parent.folder, types=COMPARED))
+        codes |= {reason.code for reason in compare_calls(events, parent.blob)}
+    if ReasonCode.LOG_DIVERGENCE not in codes:
         return ()
     message = f"This builds on run {parent.verdict.run}, whose log is in doubt. Review the change yourself."
     return (Reason(code=ReasonCode.LOG_DIVERGENCE, message=message),)

@@ -78,7 +78,8 @@ class _Replay:
 
     def _script(self) -> list[tuple[Turn, str]]:
         parent = self._parent
-        own = [turn for turn in turns_in(parent.events(TURN_ENTRIES)) if turn.run == parent.verdict.run]
+        turns = turns_in(parent.events(TURN_ENTRIES), with_scratch=True)
+        own = [turn for turn in turns if turn.run == parent.verdict.run]
         prompted = (event for event in parent.events({TurnPrompted.type}) if isinstance(event, TurnPrompted))
         return [(turn, parent.blob(each.prompt).decode()) for turn, each in zip(own, prompted, strict=False)]
 
