@@ -37,6 +37,11 @@ class Layers:
         self._retrying = False
         self._suspicion: RunFailure | None = None
 
+    @property
+    def on_trial(self) -> bool:
+        """Whether a failure of the latest VM's setup may be the layer's fault."""
+        return self._on_trial
+
     async def choose(self, change: Change | None) -> Layer | None:
         """For a VM that is about to start. A dependency that a change removes must not be found installed."""
         layer = None if self._retrying else self.layer
