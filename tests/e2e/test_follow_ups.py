@@ -318,7 +318,7 @@ def test_a_harness_that_lied_and_then_failed_leaves_its_resume_in_doubt(fast_tas
 @pytest.mark.fast
 @pytest.mark.long
 def test_a_setup_that_fails_only_on_the_layer_is_not_left_to_the_agent(fast_tasks):
-    setup = "mkdir -p ~/.cache; mkdir ~/.cache/downloads || ! test -e notes"
+    setup = "mkdir -p ~/.cache; mkdir ~/.cache/downloads || test $(ls | wc -l) = 2"  # as on the base
     with scripted(bash("touch notes"), Say("Noted."), Say("Again."), Say("Still.")) as (model, flags, env):
         first = fast_tasks.run(fast_tasks.repo(), "Take notes", "--setup", setup, *flags, env=env)
         second = follow(fast_tasks, "resume", first, "Go on", env=env)

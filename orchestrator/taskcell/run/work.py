@@ -78,13 +78,23 @@ async def start_agent(
     """With what the agent should be told of the work tree that it has inherited."""
     order = context.order
     await context.journal.append(PhaseStarted(phase="start"))
-    agent = await work_vm.enter_async_context(open_agent(context, heritage.history, recording))
-    session = await work_vm.enter_async_context(
-        open_session(context, "work", heritage.change, warmup=warmup_for(order), services=agent.services)
-    )
-    async with context.halt.scope():
-        await agent.start(session)  # before any of the repository's code can reach for the bridge
-    broken = await set_up(context, session, mendable=heritage.change is not None)
+
+    async def start() -> tuple[Agent, Session, list[str]]:
+        async with AsyncExitStack() as trial:
+            agent = await trial.enter_async_context(open_agent(context, heritage.history, recording))
+            vm = open_session(
+                context, "work", heritage.change, warmup=warmup_for(order), services=agent.services
+            )
+            session = await trial.enter_async_context(vm)
+            async with context.halt.scope():
+                await agent.start(session)  # before any of the repository's code can reach for the bridge
+            # On the setup layer, a failure may be the layer's doing and not the change's.
+            mendable = heritage.change is not None and not context.layers.on_trial
+            broken = await set_up(context, session, mendable=mendable)
+            work_vm.push_async_exit(trial.pop_all())
+        return agent, session, broken
+
+    agent, session, broken = await context.layers.falling_back(start)
     remarks = follow_up_remarks(
         order.base.lineage.asked if order.base.lineage else (),
         remembered=heritage.history is not None and not order.spec.command,
