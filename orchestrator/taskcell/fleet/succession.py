@@ -59,8 +59,8 @@ def retry_of(task: TaskRow, runs: Sequence[RunRow], run: RunRow, result: Result,
         return None
     if sum(each.slot == run.slot for each in runs) >= most:
         return None
-    endings = {each.reason for each in runs if each.slot}
-    if run.slot is None and endings == {ReasonCode.HOST_LOST}:  # it only passes their loss on
+    endings = {each.slot: each.reason for each in sorted(runs, key=lambda each: each.attempt) if each.slot}
+    if run.slot is None and ReasonCode.HOST_LOST in endings.values():  # it passes an attempt's loss on
         return None
     number, kept = len(runs) + 1, run.model_dump(include=_KEPT_ON_RETRY)
     return RunRow(id=run_id(task.id, number), attempt=number, state=State.QUEUED, **kept)
