@@ -13,5 +13,16 @@ settings.load_profile("seeded")
 pytest.register_assert_rewrite("tests.support")
 pytest_plugins = [
     f"tests.support.{name}"
-    for name in ("buckets", "fleets", "gitea", "namespaces", "oci", "postgres", "servers", "tasks", "vms")
+    for name in (
+        "browser",
+        "buckets",
+        "fleets",
+        "gitea",
+        "namespaces",
+        "oci",
+        "postgres",
+        "servers",
+        "tasks",
+        "vms",
+    )
 ]

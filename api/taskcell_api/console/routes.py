@@ -1,0 +1,9 @@
+"""Every page of the console."""
+
+from fastapi import APIRouter
+
+from taskcell_api.console import assets
+
+router = APIRouter(include_in_schema=False)
+for module in (assets,):
+    router.include_router(module.router)
