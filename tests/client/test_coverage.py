@@ -9,12 +9,14 @@ from pydantic import SecretStr
 from taskcell.core.errors import Conflict, NotFound, TaskcellError
 from taskcell.core.task import TaskSpec
 from taskcell.policy.document import Policy
-from taskcell_api.client import AsyncClient, Client
+from taskcell_api.client import AsyncClient, BatchTask, Client
 from taskcell_api.connection import Connection
 from taskcell_api.sandboxes import Sandbox
 from taskcell_api.sandboxes.async_sandbox import AsyncSandbox
 from taskcell_api.wire import ProjectSettings
+from tests.support.oci import shell_layer, write_layout
 from tests.support.repos import FIX, branches, make_repo
+from tests.support.servers import eventually
 
 pytestmark = pytest.mark.fast
 
@@ -54,6 +56,24 @@ def run_a_task(client, folder):
     for absent in (client.acceptance, client.approval, lambda name: client.answer(name, "once")):
         with pytest.raises(NotFound, match=task.id):
             absent(task.id)
+
+
+def run_a_batch(client, folder):
+    word = folder.name.replace("_", "")
+    spec = TaskSpec(repo=str(folder / "repo"), command=f"echo {word}", report=True)
+    [task] = client.submit_many([BatchTask(spec)])
+    assert client.wait(task.id).result.outcome == "report"
+    assert [run.id for run in client.runs_of([task.id])] == [task.run]
+    assert eventually(lambda: [hit.run for hit in client.search(word)]) == [task.run]
+
+
+def send_an_image(client, folder):
+    write_layout(folder / "layout", shell_layer(), env=[f"UNLIKE_ANY_OTHER={folder.name}"])
+    assert client.images.upload(folder / "layout").size > 0
+    assert list(client.images.list()) == []  # an upload has no name
+    for absent in (client.images.get, client.images.remove):
+        with pytest.raises(NotFound, match="nothing"):
+            absent("nothing")
 
 
 def hold_a_sandbox(client):
@@ -108,6 +128,8 @@ def look_after_the_server(client):
 def test_every_route_of_the_openapi_document_is_reached(connect, front, fast_server, requests, tmp_path):
     client = connect(front.url, front.token, ca=front.ca)
     run_a_task(client, tmp_path)
+    run_a_batch(client, tmp_path)
+    send_an_image(client, tmp_path)
     hold_a_sandbox(client)
     keep_a_project(client)
     look_after_the_server(client)
