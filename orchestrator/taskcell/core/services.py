@@ -1,6 +1,7 @@
 """The servers, such as a database, that a task has running in each of its VMs."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from importlib import resources
 from typing import Annotated, NamedTuple, Self
@@ -30,10 +31,16 @@ _PRESETS = {
 }
 
 
+def _plain_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", name):
+        raise ValueError("write it with up to 40 letters, digits, - and _")
+    return name
+
+
 class Service(Value):
     """With no `run`, it is the preset of that name."""
 
-    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$")]
+    name: Annotated[str, AfterValidator(_plain_name)]
     run: ShellCommand | None = None
     ready: ShellCommand | None = None  # tried until it passes
     port: Annotated[int, Field(ge=1, le=65535, strict=True)] | None = None  # or until this one answers
