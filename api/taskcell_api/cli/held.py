@@ -1,13 +1,11 @@
 """How a held action is put before a person."""
 
-import unicodedata
 from datetime import UTC, datetime
 
 from taskcell.core.approvals import Approval
 from taskcell.core.text import one_line
 from taskcell.core.units import format_duration
-
-_UNSEEN = ("Cc", "Cf", "Cn", "Co", "Cs", "Zl", "Zp", "Zs")  # Unicode categories with no visible shape
+from taskcell_api.unseen import spelled_out
 
 
 def seconds_left(approval: Approval) -> float:
@@ -42,7 +40,4 @@ def commands(approval: Approval) -> str:
 
 def _spelled_out(line: str) -> str:
     """More than a terminal would obey: also whatever could make two different actions look the same."""
-    return "".join(
-        ascii(character)[1:-1] if unicodedata.category(character) in _UNSEEN else character
-        for character in line
-    )
+    return "".join(run for run, _ in spelled_out(line))

@@ -12,7 +12,8 @@ from taskcell.core.value import Value
 ApprovalOutcome = Literal["allowed-once", "rejected", "cancelled", "unavailable"]
 Approver = Literal["any", "human"]
 Choice = Literal["once", "task", "reject"]  # allow once, allow for this task, or reject
-Channel = Literal["prompt", "cli", "api"]  # submit-task's prompt, `taskcell approve`, or any other client
+# submit-task's prompt, `taskcell approve`, the web console, or any other client
+Channel = Literal["prompt", "cli", "console", "api"]
 
 
 class Approval(Value):

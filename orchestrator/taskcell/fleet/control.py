@@ -36,8 +36,10 @@ class Control(Protocol):
     async def policy(self, run: str) -> PolicyView | None:
         """None unless the run is under way."""
 
-    async def set_policy(self, run: str, policy: Policy, by: Principal) -> PolicyView:
-        """Raises `Conflict` unless the run is under way, or about to be."""
+    async def set_policy(
+        self, run: str, policy: Policy, by: Principal, replaces: int | None = None
+    ) -> PolicyView:
+        """Raises `Conflict` unless the run is under way, or about to be, and at any version named."""
 
     async def door(self, run: str) -> DoorView | None:
         """None unless the run is under way."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from taskcell.core.approvals import Answer, Approval, Channel, Choice, Resolution
 from taskcell.core.errors import Conflict, NotFound
 from taskcell.core.events import event_of
-from taskcell.core.events.approval import PolicyChanged
+from taskcell.core.events.approval import ApprovalDecided, PolicyChanged
 from taskcell.fleet.callers import Caller
 from taskcell.fleet.control import Control
 from taskcell.fleet.errors import Unavailable
@@ -14,6 +14,7 @@ from taskcell.fleet.records import Records
 from taskcell.fleet.tasks import Tasks
 from taskcell.fleet.views import PolicyView, State, TaskView
 from taskcell.policy.document import Policy
+from taskcell.run.amendments import require_version
 
 _AT_ONCE = 32  # runs that one request asks
 
@@ -29,11 +30,11 @@ class Oversight:
         if task is not None:
             answers = await asyncio.gather(*map(self._control.approvals, await self._tasks.under_way(task)))
             return [approval for answer in answers for approval in answer]
-        return (await self._survey(caller.project))[0]
+        return (await self.survey(caller.project))[0]
 
     async def approval(self, caller: Caller, approval: str) -> Approval:
         """By its whole id only: a prefix could come to fit an action that nobody has read."""
-        waiting, trouble = await self._survey(caller.project)
+        waiting, trouble = await self.survey(caller.project)
         if pending := next((pending for pending in waiting if pending.id == approval), None):
             return pending
         if trouble:
@@ -46,6 +47,17 @@ class Oversight:
     async def answer(self, caller: Caller, pending: Approval, choice: Choice, channel: Channel) -> Resolution:
         answer = Answer(choice=choice, principal=caller.principal, channel=channel, evidence=caller.evidence)
         return await self._control.answer(pending.run, pending.id, answer)
+
+    async def resolution(self, task: TaskView, approval: str) -> Resolution | None:
+        """How an approval ended, if a log that the task still has says so. It may read them all."""
+        for run in await self._tasks.runs(task):
+            if run.removal or run.state is State.QUEUED:
+                continue
+            async for batch in self._tasks.entries_of(run.id, run.state, 0, follow=False):
+                for event in (event_of(entry) for entry in batch if entry.type == ApprovalDecided.type):
+                    if isinstance(event, ApprovalDecided) and event.resolution.approval == approval:
+                        return event.resolution
+        return None
 
     async def policy(self, task: TaskView) -> PolicyView:
         """The version in force, or the last one of a run that has ended."""
@@ -63,13 +75,17 @@ class Oversight:
         policy = await asyncio.to_thread(self._records.policy, task.id)
         return PolicyView(task=task.id, version=1, policy=policy)
 
-    async def set_policy(self, caller: Caller, task: TaskView, policy: Policy) -> PolicyView:
+    async def set_policy(
+        self, caller: Caller, task: TaskView, policy: Policy, replaces: int | None = None
+    ) -> PolicyView:
         """Each version is an entry in a run's log, so only a task that has an open log can take one."""
         if task.state is State.FINISHED:
             raise Conflict(f"task {task.id} has finished, so its policy is final; submit it again")
         policy = self._tasks.admitted(policy, task.spec)
         if task.spec.attempts == 1:
-            return await self._control.set_policy(task.run, policy, caller.principal)
+            return await self._control.set_policy(task.run, policy, caller.principal, replaces)
+        if replaces is not None:  # each attempt counts its own versions, so ask the one that was read
+            require_version((await self.policy(task)).version, replaces)
         # Once one run has it, so do the records, and an attempt that starts after that starts with it.
         answers: dict[str, PolicyView | BaseException] = {}
         while due := [run for run in await self._tasks.under_way(task) if run not in answers]:
@@ -83,7 +99,7 @@ class Oversight:
             raise first
         return first
 
-    async def _survey(self, project: str) -> tuple[list[Approval], Unavailable | None]:
+    async def survey(self, project: str) -> tuple[list[Approval], Unavailable | None]:
         """What waits on the hosts that answer, and why one did not. A silent host hides no other's."""
         turns, trouble = asyncio.Semaphore(_AT_ONCE), None
 

@@ -129,7 +129,9 @@ class Worker:
         switch = self._switch_of(run)
         return PolicyView(task=task_of(run), version=switch.version, policy=switch.policy) if switch else None
 
-    async def set_policy(self, run: str, policy: Policy, by: Principal) -> PolicyView:
+    async def set_policy(
+        self, run: str, policy: Policy, by: Principal, replaces: int | None = None
+    ) -> PolicyView:
         deadline = time.monotonic() + _TURN
         while (switch := self._switch_of(run)) is None:
             if run not in self._live and time.monotonic() > deadline:
@@ -139,7 +141,7 @@ class Worker:
                     "submit it again with the new policy, after `taskcell cancel` if it is queued"
                 )
             await asyncio.sleep(_LOG_OPENING)
-        version = await switch.set_policy(policy, by)
+        version = await switch.set_policy(policy, by, replaces)
         await asyncio.to_thread(self._station.sessions.note_policy, run, policy)
         return PolicyView(task=task_of(run), version=version, policy=policy)
 

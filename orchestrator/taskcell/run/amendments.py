@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from taskcell.core.errors import BadInput
+from taskcell.core.errors import BadInput, Conflict
 from taskcell.core.principal import Principal
 from taskcell.core.units import MIB
 from taskcell.policy.ceiling import Ceiling
@@ -11,6 +11,15 @@ from taskcell.policy.network import Rule
 from taskcell.policy.registries import PREFIX, Registries
 
 _AS_A_PERSON = "This request counts as a machine's: leave that as it is, or use a person's token."
+
+
+def require_version(current: int, replaces: int | None) -> None:
+    """An edit of an older version would undo whatever came after it."""
+    if replaces not in (None, current):
+        raise Conflict(
+            f"This change was made to policy version {replaces}, and version {current} is in force. "
+            "Read that one, and make the change again."
+        )
 
 
 def require_same_vm(submitted: Policy, new: Policy) -> None:

@@ -23,7 +23,7 @@ from taskcell.policy.document import Policy
 from taskcell.policy.grants import grant
 from taskcell.policy.registries import Registries
 from taskcell.policy.rules import Decision, Inspect, Rules
-from taskcell.run.amendments import require_discovered, require_entitled, require_same_vm
+from taskcell.run.amendments import require_discovered, require_entitled, require_same_vm, require_version
 from taskcell.run.approvals import Approvals
 from taskcell.run.budgets import Budgets
 from taskcell.run.halt import Halt
@@ -116,11 +116,12 @@ class Switch:
         await self._await_watchers(await self._steps.run(lambda: self._answer(approval_id, answer)))
         return self._approvals.resolutions[approval_id]
 
-    async def set_policy(self, policy: Policy, by: Principal) -> int:
+    async def set_policy(self, policy: Policy, by: Principal, replaces: int | None = None) -> int:
         """Returns the new version once it is logged and in force, and the watchers have acted on it."""
 
         async def step() -> tuple[int, list[asyncio.Task[None]]]:
             self._require_running()
+            require_version(self.version, replaces)
             require_same_vm(self._order.policy, policy)
             require_entitled(by, self.policy, policy, self._config.ceiling)
             admitted = self._config.admit(policy, self._order.spec)

@@ -92,10 +92,11 @@ class RemoteControl:
     async def policy(self, run: str) -> PolicyView | None:
         return cast(PolicyView | None, await self._if_placed(run, "policy"))
 
-    async def set_policy(self, run: str, policy: Policy, by: Principal) -> PolicyView:
-        return cast(
-            PolicyView, await self._call(await self._reach(run), run, "set_policy", policy=policy, by=by)
-        )
+    async def set_policy(
+        self, run: str, policy: Policy, by: Principal, replaces: int | None = None
+    ) -> PolicyView:
+        change = {"policy": policy, "by": by, "replaces": replaces}
+        return cast(PolicyView, await self._call(await self._reach(run), run, "set_policy", **change))
 
     async def door(self, run: str) -> DoorView | None:
         return cast(DoorView | None, await self._if_placed(run, "door"))
