@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter
 
-from taskcell_api.console import assets
+from taskcell_api.console import approvals, assets
 
 router = APIRouter(include_in_schema=False)
-for module in (assets,):
+for module in (assets, approvals):
     router.include_router(module.router)
