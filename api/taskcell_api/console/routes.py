@@ -3,7 +3,8 @@
 from fastapi import APIRouter
 
 from taskcell_api.console import approvals, assets
+from taskcell_api.console.terminal import routes as terminal
 
 router = APIRouter(include_in_schema=False)
-for module in (assets, approvals):
+for module in (assets, approvals, terminal):
     router.include_router(module.router)
