@@ -21,7 +21,7 @@ MAX_VISIT = 256 * KIB  # as JSON
 # Of a command's input, the host holds this much unread. Within it, RESIZE and SIGNAL never wait.
 INPUT_WINDOW = 4 * MIB
 
-Via = Literal["api", "ssh"]
+Via = Literal["api", "ssh", "console"]
 DoorState = Literal["starting", "ready", "paused", "closing"]
 
 _Message = TypeVar("_Message", bound=Value)
