@@ -19,6 +19,7 @@ from taskcell.core.units import parse_duration
 from taskcell_api.address import address_of
 from taskcell_api.calls.batches import BatchCalls, BatchTask
 from taskcell_api.calls.binding import call
+from taskcell_api.calls.console import ConsoleCalls
 from taskcell_api.calls.follow_ups import FollowUpCalls
 from taskcell_api.calls.hosts import Hosts
 from taskcell_api.calls.images import Images
@@ -59,6 +60,7 @@ class _Client(
     FollowUpCalls[C],
     SearchCalls[C],
     ServerCalls[C],
+    ConsoleCalls[C],
 ):
     _carrier: type[C]
 

@@ -1,6 +1,7 @@
 """The bodies that the server and its clients exchange."""
 
 import re
+from datetime import datetime
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, SecretStr, model_validator
@@ -36,6 +37,8 @@ __all__ = [
     "ApprovalList",
     "CallerView",
     "CloseRequest",
+    "ConsoleLink",
+    "ConsoleLinkRequest",
     "IssuedToken",
     "PolicyRequest",
     "PolicyView",
@@ -70,6 +73,8 @@ Credentials = Annotated[dict[Variable, Credential], Field(max_length=64)]
 Settings = Annotated[dict[SettingName, SettingValue], Field(max_length=256)]
 
 TOKEN_LIFETIME = 30 * 86400.0
+ORIGIN = r"^https?://([a-z0-9_.-]{1,253}|\[[0-9a-f:.]{2,45}\])(:[0-9]{1,5})?$"
+CONSOLE_PORTS = range(1024, 65536)
 
 
 def _plain_name(name: str) -> str:
@@ -134,6 +139,7 @@ class AcceptRequest(_Claim):
 
 class PolicyRequest(_Claim):
     policy: Policy
+    replaces: Annotated[int, Field(ge=1)] | None = None  # refused unless this version is in force
 
 
 class TokenRequest(_Claim):
@@ -144,6 +150,21 @@ class TokenRequest(_Claim):
     )
     scopes: Annotated[tuple[Scope, ...], Field(min_length=1, max_length=8), OneOrMany] | None = None
     project: Name | None = None  # only an admin names another than its own
+
+
+class ConsoleLinkRequest(Value):
+    model_config = ConfigDict(hide_input_in_errors=True, defer_build=False)
+
+    origin: Annotated[str, Field(pattern=ORIGIN)] | None = None  # None has a local server open a port
+    port: Annotated[int, Field(ge=CONSOLE_PORTS[0], le=CONSOLE_PORTS[-1])] | None = None
+    credentials: Credentials = Field(default_factory=dict)
+    settings: Settings | None = Field(None, repr=False)
+
+
+class ConsoleLink(Value):
+    url: str = Field(repr=False)  # it works once
+    expires: datetime
+    carries: tuple[str, ...]  # the names of the credentials that its session holds
 
 
 class SecretRequest(Value):

@@ -113,14 +113,14 @@ def submission_of(task: TaskFile, file: Path | None, flags: Mapping[str, object]
 
 def credentials_for(spec: TaskSpec, policy: Policy) -> dict[str, SecretStr]:
     """Only the variables that this task needs leave the caller's environment."""
-    return logins_for(spec.image) | _from_environment((*spec.credentials, *policy.credentials))
+    return logins_for(spec.image) | from_environment((*spec.credentials, *policy.credentials))
 
 
 def forge_credentials(spec: TaskSpec) -> dict[str, SecretStr]:
-    return _from_environment(name for name in spec.credentials if name not in spec.model_keys)
+    return from_environment(name for name in spec.credentials if name not in spec.model_keys)
 
 
-def _from_environment(names: Iterable[str]) -> dict[str, SecretStr]:
+def from_environment(names: Iterable[str]) -> dict[str, SecretStr]:
     return {name: SecretStr(key) for name in names if (key := os.environ.get(name, "").strip())}
 
 

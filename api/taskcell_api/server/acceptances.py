@@ -16,11 +16,10 @@ async def accept_task(
     view: NamedTask, request: AcceptRequest, caller: Authenticated, backing: Backed, clearance: Cleared
 ) -> Accepted:
     """Deliver a change that needs review, as a person's decision. A repeat keeps the first decision."""
-    credentials = await asyncio.to_thread(
-        clearance.acceptance, caller, view, request.credentials, request.settings
-    )
+    brought, settings = caller.completing(request.credentials, request.settings)
+    credentials = await asyncio.to_thread(clearance.acceptance, caller, view, brought, settings)
     return await backing.acceptances.accept(
-        request.claimed_by(caller), view, request.note, credentials, request.settings
+        request.claimed_by(caller), view, request.note, credentials, settings
     )
 
 

@@ -1,14 +1,18 @@
 """Assembles the application. A request meets `gate`, `limits` and `scopes`, in that order, then its route."""
 
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 
 from fastapi import APIRouter, Depends, FastAPI
 from fastapi.responses import JSONResponse
 
+from taskcell_api.console import assets, signing_in
+from taskcell_api.console import routes as console
 from taskcell_api.server import (
     acceptances,
     batches,
+    browsers,
+    console_links,
     health,
     hosts,
     images,
@@ -26,6 +30,7 @@ from taskcell_api.server import (
 )
 from taskcell_api.server.description import Json, describe
 from taskcell_api.server.gate import Gate
+from taskcell_api.server.headers import SecurityHeaders
 from taskcell_api.server.limits import BodyLimit
 from taskcell_api.server.problems import answer_errors_with_problems
 from taskcell_api.server.scopes import PREFIX, require_scope
@@ -34,7 +39,7 @@ from taskcell_api.ssh import routes as ssh
 
 _GUARDED = (
     *(submissions, batches, routes, runs, uploads, sandboxes, ssh, oversight, acceptances),
-    *(projects, tokens, hosts, webhooks, images, search, metrics),
+    *(projects, tokens, hosts, webhooks, images, search, metrics, console_links),
 )
 _OPEN_PATHS = frozenset({f"{PREFIX}/health", f"{PREFIX}/health/ready"})
 
@@ -53,13 +58,20 @@ def create_app(backing: routes.Backing, *more_routes: APIRouter) -> FastAPI:
     )
     app.state.backing = backing
     app.add_middleware(BodyLimit)
-    app.add_middleware(Gate, authenticate=backing.authenticate, open_paths=_OPEN_PATHS)
+    app.add_middleware(Gate, authenticate=partial(browsers.authenticate, backing), is_open=_is_open)
+    app.add_middleware(SecurityHeaders)
     watch_traffic(app)
     answer_errors_with_problems(app)
     app.include_router(health.router, prefix=PREFIX)
     for router in (*(module.router for module in _GUARDED), *more_routes, _self_description(app)):
         app.include_router(router, prefix=PREFIX, dependencies=[Depends(require_scope)])
+    for router in (signing_in.router, console.router):
+        app.include_router(router, include_in_schema=False)
     return app
+
+
+def _is_open(path: str) -> bool:
+    return path in _OPEN_PATHS or path in signing_in.SIGNPOSTS or path.startswith(f"{assets.PREFIX}/")
 
 
 def _self_description(app: FastAPI) -> APIRouter:

@@ -58,7 +58,9 @@ def describe(app: FastAPI, open_paths: frozenset[str]) -> Json:
     document["x-websockets"] = {
         route.path: {"security": _security("WEBSOCKET", route.path)}
         for route in iter_route_contexts(app.routes)
-        if route.path and isinstance(route.original_route, APIWebSocketRoute)
+        if route.path
+        and route.path.startswith(PREFIX)
+        and isinstance(route.original_route, APIWebSocketRoute)
     }
     return document
 

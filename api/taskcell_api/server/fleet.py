@@ -10,6 +10,7 @@ from pathlib import Path
 
 from taskcell.core.home import Home
 from taskcell.fleet.api_node import api_node
+from taskcell.fleet.browser_sessions import erasing_ended_sessions
 from taskcell.fleet.membership import Member
 from taskcell_api.server.app import create_app
 from taskcell_api.server.listening import serving
@@ -38,4 +39,5 @@ async def serve_fleet(
         )
         async with serving(create_app(backing), [listener], tls):
             logger.info("listening on %s://%s:%d", "https" if tls else "http", *listener.getsockname()[:2])
-            await stopping.wait()
+            with erasing_ended_sessions(node.engine):
+                await stopping.wait()

@@ -1,4 +1,4 @@
-"""What every request but a health check passes first: who is asking, and how often.
+"""What every request but a health check or a stylesheet passes first: who is asking, and how often.
 
 It is middleware because FastAPI reads a body before it runs any dependency, even a stranger's.
 """
@@ -13,6 +13,8 @@ from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from taskcell.fleet.callers import Caller, Unauthenticated
+from taskcell_api.console.refusals import as_shown
+from taskcell_api.server.browsers import presented
 from taskcell_api.server.problems import problem_of
 from taskcell_api.server.rates import Allowances, TooFast
 from taskcell_api.server.revocation import while_authenticated
@@ -27,21 +29,17 @@ class Gate:
         self,
         app: ASGIApp,
         authenticate: Callable[[HTTPConnection], Awaitable[Caller]],
-        open_paths: frozenset[str],
+        is_open: Callable[[str], bool],
     ) -> None:
         self._app = app
         self._authenticate = authenticate
-        self._open_paths = open_paths
+        self._is_open = is_open
         self._requests, self._failures = Allowances(), Allowances()
-        self._familiar: OrderedDict[bytes, None] = (
-            OrderedDict()
-        )  # digests of headers that were good last time
+        self._familiar: OrderedDict[bytes, None] = OrderedDict()  # digests of what was good last time
         self._single_file = asyncio.Lock()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan" or (
-            scope.get("method") == "GET" and scope["path"] in self._open_paths
-        ):
+        if scope["type"] == "lifespan" or (scope.get("method") == "GET" and self._is_open(scope["path"])):
             return await self._app(scope, receive, send)
         request = HTTPConnection(scope)
         try:
@@ -50,8 +48,8 @@ class Gate:
         except Exception as error:
             if (refusal := problem_of(error)) is None:
                 raise
-            return await refusal(scope, receive, send)
-        if caller.token is None or scope.get("method", "GET") != "GET":
+            return await as_shown(request, refusal)(scope, receive, send)
+        if not (caller.token or caller.session) or scope.get("method", "GET") != "GET":
             return await self._app(scope, receive, send)  # a change that has begun is never cut short
         return await while_authenticated(self._app, scope, receive, send, lambda: self._authenticate(request))
 
@@ -60,9 +58,10 @@ class Gate:
 
         Past the limit, unfamiliar tokens are looked up one at a time, which bounds the database's work.
         """
-        address, header = request.client.host if request.client else "", request.headers.get("authorization")
-        digest = hashlib.sha256((header or "").encode()).digest()
-        suspect = header and digest not in self._familiar and self._failures.wait(address, FAILURE_RATE)
+        address = request.client.host if request.client else ""
+        shown = request.headers.get("authorization") or presented(request)
+        digest = hashlib.sha256(ascii(shown).encode()).digest()
+        suspect = shown and digest not in self._familiar and self._failures.wait(address, FAILURE_RATE)
         try:
             async with self._single_file if suspect else nullcontext():
                 caller = await self._authenticate(request)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import os
 import time
 from pathlib import Path
@@ -20,6 +21,7 @@ from taskcell_api.server.routes import Authenticated
 from taskcell_api.wire import ServerInfo
 
 _ITSELF = Principal(name="the local server", kind="machine")
+_WATCHED = 90.0  # seconds; a browser lets a hidden tab ask only once a minute
 
 logger = logging.getLogger(__name__)
 
@@ -37,11 +39,18 @@ class Lifetime:
         self._tokens = tokens
         self._info = info
         self._last_used = time.monotonic()
+        self._last_watched = -math.inf
         self._stop: asyncio.Future[Principal] = asyncio.get_running_loop().create_future()
 
     async def authenticate(self, request: HTTPConnection) -> Caller:
         self._last_used = time.monotonic()
         return await authenticate_peer(request, self._tokens)
+
+    def note_console(self) -> None:
+        self._last_used = self._last_watched = time.monotonic()
+
+    async def _close_if_idle(self) -> bool:
+        return time.monotonic() - self._last_watched > _WATCHED and await self._tasks.close_if_idle()
 
     def stop(self, why: str, by: Principal = _ITSELF) -> None:
         if not self._stop.done():
@@ -56,7 +65,7 @@ class Lifetime:
                 self.stop("its socket was removed")
             elif await self._tasks.unfinished():
                 self._last_used = time.monotonic()
-            elif time.monotonic() - self._last_used > idle and await self._tasks.close_if_idle():
+            elif time.monotonic() - self._last_used > idle and await self._close_if_idle():
                 self.stop("idle")
         return self._stop.result()
 
@@ -70,9 +79,11 @@ class Lifetime:
 
         @router.post("/server/shutdown", status_code=202)
         async def stop_server(caller: Authenticated, if_idle: bool = False) -> ServerInfo:
-            """Cancel unfinished tasks and exit; with `if_idle`, refuse if there are any."""
-            if if_idle and not await self._tasks.close_if_idle():
-                raise Conflict("the server has unfinished tasks; wait for them, or leave out if_idle")
+            """Cancel unfinished tasks and exit; with `if_idle`, refuse if there are any, or a console."""
+            if if_idle and not await self._close_if_idle():
+                raise Conflict(
+                    "the server has unfinished tasks or an open console; wait, or leave out if_idle"
+                )
             self.stop(f"asked by {caller.principal.name}", caller.principal)
             return self._info
 

@@ -26,6 +26,7 @@ from taskcell_api.local import LocalServer
 from taskcell_api.server.app import create_app
 from taskcell_api.server.lifetime import Lifetime, idle_limit
 from taskcell_api.server.listening import bound, serving
+from taskcell_api.server.loopback import ConsolePorts
 from taskcell_api.server.routes import Backing
 from taskcell_api.ssh.hostkey import HostKey
 from taskcell_api.wire import ServerInfo
@@ -70,9 +71,16 @@ async def _serve(place: LocalServer, driver: Driver | None, ports: list[socket.s
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, lifetime.stop, number.name)
         ssh_key = partial(HostKey.load_or_create, home.keys)
-        backing = Backing(**vars(fleet.node), authenticate=lifetime.authenticate, ssh_key=ssh_key, alone=True)
+        console = ConsolePorts(fleet.node.engine, lifetime.note_console)
+        backing = Backing(
+            **vars(fleet.node),
+            authenticate=lifetime.authenticate,
+            ssh_key=ssh_key,
+            alone=True,
+            open_console_port=console.open,
+        )
         app = create_app(backing, lifetime.routes())
-        async with _listening(app, place, ports):
+        async with console, _listening(app, place, ports):
             logger.info("serving as process %d, with %s", info.pid, info.isolation)
             for port in ports:
                 logger.info("listening on http://%s:%d, for callers with a token", *port.getsockname())

@@ -1,6 +1,6 @@
 """Recognises a local caller by what the kernel says of its socket, and then by its token if it sends one.
 
-Over TCP the kernel says nothing, so only a token counts.
+Over TCP only a token counts, or a browser session.
 """
 
 import asyncio
@@ -8,6 +8,7 @@ import os
 import pwd
 import socket
 import struct
+from functools import cache, partial
 from pathlib import Path
 
 from fastapi import HTTPException
@@ -17,13 +18,17 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from taskcell.core.principal import Principal
 from taskcell.fleet.callers import DEFAULT_PROJECT, Caller, Unauthenticated
 from taskcell.fleet.tokens import Tokens
+from taskcell_api.socket_owner import owner_of
 
 _PTS_MAJOR = 136
 _UCRED = struct.Struct("iII")  # pid, uid, gid
 
 
 class PeerProtocol(H11Protocol):
-    """Gives each request on a unix socket `state.peer_pid` and `state.peer_uid`."""
+    """Gives each request on a unix socket `state.peer_pid` and `state.peer_uid`.
+
+    One over TCP gets `state.peer_owner`, which blocks, and looks its connection up once.
+    """
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         connected = transport.get_extra_info("socket")
@@ -32,6 +37,9 @@ class PeerProtocol(H11Protocol):
                 connected.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _UCRED.size)
             )
             self.app_state = {**self.app_state, "peer_pid": pid, "peer_uid": uid}
+        else:
+            ends = map(transport.get_extra_info, ("peername", "sockname"))
+            self.app_state = {**self.app_state, "peer_owner": cache(partial(owner_of, *ends))}
         super().connection_made(transport)
 
 

@@ -16,6 +16,8 @@ from taskcell.core.text import one_line
 from taskcell.core.upload import TooLarge
 from taskcell.fleet.callers import Forbidden, Unauthenticated
 from taskcell.fleet.errors import QueueFull, Unavailable, Undelivered
+from taskcell_api.console.refusals import as_shown
+from taskcell_api.server.headers import secure
 from taskcell_api.server.rates import TooFast
 from taskcell_api.wire import Problem
 
@@ -69,17 +71,20 @@ def _is_database_away(error: Exception) -> bool:
 
 
 def answer_errors_with_problems(app: FastAPI) -> None:
-    async def expected(_: HTTPConnection, error: Exception) -> Response:
+    async def expected(request: HTTPConnection, error: Exception) -> Response:
         if (answer := problem_of(error)) is None:
             raise error
-        return answer
+        return as_shown(request, answer)
 
     for kind in (TaskcellError, HTTPException, database.SQLAlchemyError, *_INVALID):
         app.add_exception_handler(kind, expected)
 
     @app.exception_handler(Exception)
-    async def unexpected(_: HTTPConnection, error: Exception) -> Response:
-        return problem(500, f"the server failed with {type(error).__name__}; its log has the details")
+    async def unexpected(request: HTTPConnection, error: Exception) -> Response:
+        detail = f"the server failed with {type(error).__name__}; its log has the details"
+        answer = as_shown(request, problem(500, detail))
+        secure(answer.headers, request.scope)  # this one is sent from outside all middleware
+        return answer
 
 
 def _describe(fault: Mapping[str, Any]) -> str:

@@ -6,10 +6,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Query, Response
 from fastapi.requests import HTTPConnection
+from starlette.types import ASGIApp
 
 from taskcell.fleet.callers import Caller, Forbidden
 from taskcell.fleet.node import Node
 from taskcell.fleet.readiness import readiness
+from taskcell_api.server.task_filters import Filtered
 from taskcell_api.ssh.hostkey import HostKey
 from taskcell_api.wire import TaskPage, TaskView
 
@@ -24,6 +26,7 @@ class Backing(Node):
     authenticate: Callable[[HTTPConnection], Awaitable[Caller]]  # guards every route, and raises to refuse
     ssh_key: Callable[[], HostKey]  # blocks
     alone: bool  # it is the only node, and so signs every bundle
+    open_console_port: Callable[[ASGIApp, int | None], Awaitable[str]] | None = None  # a local server's
 
     async def ready(self) -> dict[str, str | None]:
         return await readiness(self.engine, self.objects)
@@ -44,10 +47,10 @@ Backed = Annotated[Backing, Depends(_backing_of)]
 
 
 async def caller_of(request: HTTPConnection) -> Caller:
+    caller: Caller = request.state.caller  # the gate's, which has checked a session's origin
     # A browser lets any page open a WebSocket to any address, and always says which page did.
-    if request.scope["type"] == "websocket" and "origin" in request.headers:
+    if request.scope["type"] == "websocket" and "origin" in request.headers and caller.session is None:
         raise Forbidden("a web page may not open this WebSocket; use a client that sends no Origin header")
-    caller: Caller = request.state.caller  # the gate's
     return caller
 
 
@@ -66,11 +69,12 @@ NamedTask = Annotated[TaskView, Depends(_task_of)]
 async def list_tasks(
     caller: Authenticated,
     backing: Backed,
+    only: Filtered,
     cursor: Annotated[str | None, Query(pattern=ID)] = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
 ) -> TaskPage:
-    """The project's tasks, newest first."""
-    return await backing.tasks.page(caller, cursor, limit)
+    """The project's tasks that fit every filter, newest first."""
+    return await backing.tasks.page(caller, cursor, limit, only)
 
 
 @router.get("/tasks/{task}")

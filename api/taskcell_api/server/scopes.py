@@ -17,6 +17,7 @@ _ROUTES: dict[tuple[Scope, ...], tuple[str, ...]] = {
         "GET /projects",
         "GET /projects/{project}",
         "POST /tokens",  # never more than its maker
+        "POST /console-links",
         "DELETE /tokens/{token}",  # itself, or one that descends from it
     ),
     ("read",): (
@@ -70,6 +71,7 @@ _ROUTES: dict[tuple[Scope, ...], tuple[str, ...]] = {
         "PUT /tasks/{task}/acceptance",
     ),
 }
+_OUTLASTING = ("POST /tokens", "POST /console-links")  # what a browser session could outlive itself by
 _NEEDED = {route: scopes for scopes, routes in _ROUTES.items() for route in routes}
 
 
@@ -78,7 +80,10 @@ def scopes_for(method: str, path: str) -> tuple[Scope, ...]:
 
 
 async def require_scope(request: HTTPConnection, caller: Authenticated) -> None:
-    needed = scopes_for(request.scope.get("method", "WEBSOCKET"), request.scope["route"].path)
+    method, path = request.scope.get("method", "WEBSOCKET"), request.scope["route"].path.removeprefix(PREFIX)
+    if caller.session and f"{method} {path}" in _OUTLASTING:
+        raise Forbidden("a browser session makes no tokens or links; use the command line")
+    needed = scopes_for(method, path)
     if not set(needed) & set(caller.scopes):
         raise Forbidden(
             f"this needs the scope {' or '.join(needed)}, and token {caller.token} has only "

@@ -76,7 +76,8 @@ def _name(scope: Scope) -> tuple[str, str]:
     """The method and the route, each from a fixed set, whatever a caller sends."""
     method = scope.get("method", "GET")
     # Whether a route's path has its router's prefix depends on FastAPI's version.
-    route = "/v1" + scope["route"].path.removeprefix("/v1") if "route" in scope else "unmatched"
+    prefix = "/v1" if scope["path"].startswith("/v1/") else ""
+    route = prefix + scope["route"].path.removeprefix(prefix) if "route" in scope else "unmatched"
     return method if method in HTTPMethod.__members__ else "other", route
 
 

@@ -1,7 +1,10 @@
 """Who is asking, and what that belief rests on."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal
+
+from pydantic import SecretStr
 
 from taskcell.core.errors import NotFound, TaskcellError
 from taskcell.core.principal import Principal
@@ -33,6 +36,9 @@ class Caller:
     makers: tuple[str, ...] = ()  # the names of whoever made its token, and that one's, and so on
     delegate_of: str | None = None  # the member whose token its own descends from
     max_rate: int | None = None  # requests a second
+    session: str | None = None  # the id of the browser session that it came with
+    carried: Mapping[str, SecretStr] = field(default_factory=dict, compare=False)  # that session's keys
+    settings: Mapping[str, str] | None = field(default=None, repr=False, compare=False)  # and its network's
 
     @property
     def is_admin(self) -> bool:
@@ -49,9 +55,16 @@ class Caller:
             raise NotFound(f"this token knows no project {project}; it belongs to {self.project}")
         return project or self.project
 
+    def completing(
+        self, credentials: Mapping[str, SecretStr], settings: Mapping[str, str] | None
+    ) -> tuple[Mapping[str, SecretStr], Mapping[str, str] | None]:
+        """A request's own, with its session's where it has none."""
+        own = {name: key for name, key in credentials.items() if key or name not in self.carried}
+        return {**self.carried, **own}, self.settings if settings is None else settings
+
     def at_prompt(self) -> "Caller":
         """The same caller, once it says that it asked at a prompt. A token's kind is not open to claims."""
-        if self.token is not None:
+        if self.token is not None or self.session is not None:
             return self
         claim = f"{self.evidence}, which said that it asked at a prompt"
         if self.terminal is None:

@@ -45,13 +45,20 @@ def packed(credentials: Mapping[str, SecretStr], settings: Mapping[str, str] | N
     return {**credentials, _ENTRY: SecretStr(json.dumps(carried))}
 
 
+def separated(kept: Mapping[str, SecretStr]) -> tuple[dict[str, SecretStr], dict[str, str] | None]:
+    """What `packed` was given."""
+    credentials = dict(kept)
+    entry = credentials.pop(_ENTRY, None)
+    return credentials, None if entry is None else json.loads(entry.get_secret_value())
+
+
 def unpacked(kept: Mapping[str, SecretStr]) -> tuple[dict[str, SecretStr], dict[str, str]]:
     """A task's credentials and environment. What its submitter had not set is not set for it either."""
-    credentials = dict(kept)
-    if (entry := credentials.pop(_ENTRY, None)) is None:
+    credentials, settings = separated(kept)
+    if settings is None:
         return credentials, dict(os.environ)
     own = {name: value for name, value in os.environ.items() if not is_network_setting(name)}
-    return credentials, own | json.loads(entry.get_secret_value())
+    return credentials, own | settings
 
 
 def environment_with(settings: Mapping[str, str] | None) -> dict[str, str]:

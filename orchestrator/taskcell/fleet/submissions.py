@@ -86,6 +86,7 @@ class Submissions:
         `policy` may be a stored one's name. Only the credentials that the task uses are kept.
         Without `settings`, the worker's own apply.
         """
+        credentials, settings = caller.completing(credentials, settings)
         task, config, request = new_id(), load_config(self._home), _digest(spec, policy)
         if spec.sandbox and spec.timeout == SANDBOX_SECONDS and (most := config.ceiling.limits.time):
             spec = spec.model_copy(update={"timeout": min(spec.timeout, most)})  # a default bends to it

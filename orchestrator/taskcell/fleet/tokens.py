@@ -9,7 +9,7 @@ import time
 from collections.abc import Collection
 from datetime import UTC, datetime
 
-from sqlalchemy import Engine, func, tuple_, update
+from sqlalchemy import ColumnElement, Engine, func, tuple_, update
 from sqlmodel import Session, col, select
 
 from taskcell.core.errors import BadInput, Conflict, NotFound
@@ -115,9 +115,14 @@ class Tokens:
             return _view(row)
 
     def authenticate(self, secret: str) -> Caller:
-        query = select(TokenRow, ProjectRow.max_rate).where(
-            TokenRow.digest == _digest(secret), TokenRow.project == ProjectRow.name
-        )
+        return self._caller(col(TokenRow.digest) == _digest(secret))
+
+    def holder(self, token: str) -> Caller:
+        """By its id, for a browser session that stands on it."""
+        return self._caller(col(TokenRow.id) == token)
+
+    def _caller(self, which: ColumnElement[bool]) -> Caller:
+        query = select(TokenRow, ProjectRow.max_rate).where(which, TokenRow.project == ProjectRow.name)
         with Session(self._engine) as db:
             found = db.exec(query).first()
         if found is None:

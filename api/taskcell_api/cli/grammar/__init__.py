@@ -1,6 +1,7 @@
 """Every command and flag. A handler is named as `module:function`, within `taskcell_api.cli`."""
 
 from taskcell_api.cli.grammar import nodes
+from taskcell_api.cli.grammar.console import add_console
 from taskcell_api.cli.grammar.dsh import add_dsh
 from taskcell_api.cli.grammar.evidence import add_evidence
 from taskcell_api.cli.grammar.follow_ups import add_follow_ups
@@ -54,6 +55,7 @@ def taskcell() -> Parser:
     command("wait", "tasks:wait", "watch a task to its end, and exit as submit-task would", of_task=True)
     command("cancel", "tasks:cancel", "stop a task, and wait for its bundle", of_task=True)
 
+    add_console(command)
     add_follow_ups(command)
     add_search(command)
     add_images(command)

@@ -50,6 +50,22 @@ class TokenRow(SQLModel, table=True):
     delegate_of: str | None = None
 
 
+class BrowserSessionRow(SQLModel, table=True):
+    __tablename__ = "browser_session"
+    __table_args__ = (UniqueConstraint("digest", name="browser_session_digest"),)
+
+    id: str = Field(primary_key=True)
+    digest: str  # of its link's code, and then of its cookie's secret
+    token: str | None = None  # the id of the one that it stands on; None for a local server's owner
+    name: str  # of whoever asked for it
+    evidence: str
+    origin: str
+    loopback: bool
+    ciphertext: bytes | None = None  # the credentials and settings that it carries
+    created: float = Field(sa_type=Double)
+    expires: float = Field(sa_type=Double)
+
+
 class SecretRow(SQLModel, table=True):
     __tablename__ = "secret"
 
