@@ -17,18 +17,6 @@ def test_a_prefix_finds_a_task_only_if_it_fits_one(records):
 
 def test_a_project_sees_nothing_of_another(records):
     theirs = records.add(new_task(project="theirs", idempotency_key="key"))
-    assert records.page("mine", None, 10).tasks == ()
     assert records.find_submitted("mine", "key") is None
     with pytest.raises(NotFound):
         records.find("mine", theirs.id)
-    with pytest.raises(BadInput, match="cursor"):
-        records.page("mine", theirs.id, 10)
-
-
-def test_pages_give_each_task_once_while_new_ones_arrive(records):
-    added = [records.add(new_task()).id for _ in range(6)]
-    first = records.page("default", None, 3)
-    records.add(new_task())
-    second = records.page("default", first.next, 3)
-    assert [task.id for task in first.tasks + second.tasks] == added[::-1]
-    assert second.next is None

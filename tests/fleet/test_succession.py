@@ -14,6 +14,7 @@ from taskcell.fleet.bundles import Bundles
 from taskcell.fleet.collector import Collector
 from taskcell.fleet.errors import QueueFull
 from taskcell.fleet.leases import Leases
+from taskcell.fleet.listing import Listing
 from taskcell.fleet.objects import FolderObjects
 from taskcell.fleet.sessions import Duty, Sessions
 from tests.support.records import HOST, SOMEONE, execute, new_task, placed, result_of
@@ -111,7 +112,7 @@ def test_each_attempt_counts_against_the_queue_and_none_is_made_without_a_check(
 def test_a_batch_is_recorded_whole_or_not_at_all_and_starts_in_its_order(engine, records, ours):
     with pytest.raises(IntegrityError):
         records.add_all([new_task(), new_task(idempotency_key="k"), new_task(idempotency_key="k")])
-    assert records.page("default", None, 9).tasks == ()
+    assert Listing(engine).page("default", None, 9).tasks == ()
     records.add_all([new_task(id=name) for name in "cab"])
     assert [carry_out(engine, ours)[0] for _ in range(3)] == ["c-1", "a-1", "b-1"]
     assert records.history("a", "b", project="another") == ()

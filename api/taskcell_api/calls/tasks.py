@@ -89,15 +89,29 @@ class TaskCalls(Calls[C]):
         return accepted
 
     @stream
-    async def list(self) -> AsyncGenerator[TaskView, None]:
-        """Newest first, fetched a page at a time."""
-        cursor = None
+    async def list(
+        self,
+        *,
+        state: str | None = None,
+        outcome: str | None = None,
+        repository: str | None = None,
+        submitter: str | None = None,
+        unsettled: bool = False,
+    ) -> AsyncGenerator[TaskView, None]:
+        """Newest first, fetched a page at a time. A task must fit every filter that is given.
+
+        `repository` is as in a task's `base.repository`, and `submitter` is a principal's name. An
+        `unsettled` task needs review, and nobody has delivered, cancelled, resumed or forked it.
+        """
+        query = {"state": state, "outcome": outcome, "repository": repository, "submitter": submitter}
+        query["unsettled"] = "true" if unsettled else None
         while True:
-            page = await self._connection.ask(TaskPage, Request("GET", "/tasks", {"cursor": cursor}))
+            page = await self._connection.ask(TaskPage, Request("GET", "/tasks", query))
             for task in page.tasks:
                 yield task
-            if (cursor := page.next) is None:
+            if page.next is None:
                 return
+            query = query | {"cursor": page.next}
 
 
 async def submitted(

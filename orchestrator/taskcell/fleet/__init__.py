@@ -6,6 +6,7 @@
            worker -> attempt -> sessions     carries it out, for as long as `leases` keeps its session
                              -> custody      gets its evidence off the host; `salvage` is the way back
     API -> control                           the only way to a live run: the worker itself, or a `link` to it
+        -> listing, search                   a project's tasks, narrowed by filters or by words
         -> bundles                           what finished runs left, until `collector` removes it
 
 `standalone` puts all of it in one process, on SQLite. `api_node` and `worker_node` are its two halves, on

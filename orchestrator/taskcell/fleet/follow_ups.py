@@ -15,7 +15,8 @@ from taskcell.delivery.remote import RemoteRepository
 from taskcell.delivery.repository import Repository
 from taskcell.fleet.callers import Caller, Forbidden
 from taskcell.fleet.parentage import branch_of, delivered_commit, recorded_run
-from taskcell.fleet.records import Records, view_of
+from taskcell.fleet.records import Records
+from taskcell.fleet.rows import view_of
 from taskcell.fleet.sealed_runs import SealedRuns
 from taskcell.fleet.tables.runs import RunRow, TaskRow
 from taskcell.fleet.views import TaskView

@@ -3,23 +3,29 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 
-from sqlalchemy import Engine, Update, exists, or_, tuple_, update
+from sqlalchemy import Engine, Update, exists, or_, update
 from sqlmodel import Session, col, select
-from sqlmodel.sql.expression import Select
 
 from taskcell.core.acceptance import Acceptance
 from taskcell.core.errors import BadInput, NotFound
 from taskcell.core.principal import Principal
-from taskcell.core.result import Result
 from taskcell.core.task import Base, TaskSpec
 from taskcell.core.text import one_line
 from taskcell.fleet.access.destinations import Binding
+from taskcell.fleet.rows import newest_tasks, run_view_of, view_of
 from taskcell.fleet.succession import first_runs
 from taskcell.fleet.tables.access import LoanRow
-from taskcell.fleet.tables.runs import ArchiveRow, CredentialsRow, HostRow, RunRow, SessionRow, TaskRow
-from taskcell.fleet.views import Accepted, Removal, RunView, State, TaskPage, TaskView
+from taskcell.fleet.tables.runs import (
+    INDEXED_TEXT,
+    ArchiveRow,
+    CredentialsRow,
+    HostRow,
+    RunRow,
+    SessionRow,
+    TaskRow,
+)
+from taskcell.fleet.views import Accepted, RunView, State, TaskView
 from taskcell.policy.document import Policy
 
 
@@ -61,7 +67,7 @@ class Records:
             return [_insert(db, new, now + place * 1e-5) for place, new in enumerate(tasks)]
 
     def find(self, project: str, prefix: str) -> TaskView:
-        query = _tasks(project).where(col(TaskRow.id).startswith(prefix, autoescape=True))
+        query = newest_tasks(project).where(col(TaskRow.id).startswith(prefix, autoescape=True))
         with Session(self._engine) as db:
             found = db.exec(query.limit(4)).all()
         if not found:
@@ -73,21 +79,8 @@ class Records:
 
     def find_submitted(self, project: str, idempotency_key: str) -> TaskView | None:
         with Session(self._engine) as db:
-            found = db.exec(_tasks(project).where(TaskRow.idempotency_key == idempotency_key)).first()
+            found = db.exec(newest_tasks(project).where(TaskRow.idempotency_key == idempotency_key)).first()
         return view_of(*found) if found else None
-
-    def page(self, project: str, cursor: str | None, limit: int) -> TaskPage:
-        """The cursor is the last task of the page before, so new tasks never shift a page."""
-        query = _tasks(project)
-        with Session(self._engine) as db:
-            if cursor is not None:
-                last = db.get(TaskRow, cursor)
-                if last is None or last.project != project:
-                    raise BadInput("that cursor is not known; pass the `next` of the page before, unchanged")
-                query = query.where(tuple_(col(TaskRow.created), col(TaskRow.id)) < (last.created, last.id))
-            found = db.exec(query.limit(limit + 1)).all()
-        tasks = tuple(view_of(task, run) for task, run in found[:limit])
-        return TaskPage(tasks=tasks, next=tasks[-1].id if len(found) > limit else None)
 
     def runs(self, *states: State, project: str | None = None) -> list[str]:
         """Oldest first."""
@@ -99,7 +92,7 @@ class Records:
 
     def open_sandboxes(self, project: str | None = None) -> list[TaskView]:
         """Newest first, in one project or in all."""
-        query = _tasks(project).where(
+        query = newest_tasks(project).where(
             col(RunRow.state).in_((State.QUEUED, State.RUNNING)),
             col(RunRow.sandbox),
         )
@@ -145,24 +138,7 @@ class Records:
         with Session(self._engine) as db:
             runs = db.exec(select(RunRow).where(*theirs).order_by(*order)).all()
             archives = db.exec(select(ArchiveRow).join(RunRow).where(*theirs)).all()
-        return tuple(
-            RunView(
-                id=run.id,
-                attempt=run.attempt,
-                slot=run.slot,
-                state=State(run.state),
-                host=run.host,
-                sealed_by=run.sealed_by,
-                started=_moment(run.started),
-                finished=_moment(run.finished),
-                result=Result.model_validate(run.result) if run.result else None,
-                removal=Removal.model_validate(run.removal) if run.removal else None,
-                late=tuple(
-                    each.host for each in archives if each.run == run.id and each.host != run.sealed_by
-                ),
-            )
-            for run in runs
-        )
+        return tuple(run_view_of(run, archives) for run in runs)
 
     def accept(self, acceptance: Acceptance, envelope: bytes) -> None:
         """Keep a task's first acceptance, if its run has ended and can claim the right to deliver."""
@@ -198,6 +174,7 @@ def delivery_claim(task: str, run: str) -> Update:
 
 def _insert(db: Session, new: NewTask, created: float) -> TaskView:
     runs = first_runs(new.id, new.spec, new.policy, new.project, -new.priority, created)
+    parent = new.base.lineage.parent if new.base.lineage else None
     task = TaskRow(
         id=new.id,
         project=new.project,
@@ -209,6 +186,9 @@ def _insert(db: Session, new: NewTask, created: float) -> TaskView:
         base=new.base.model_dump(mode="json"),
         created=created,
         latest_run=runs[-1].id,
+        repository=new.base.repository[:INDEXED_TEXT],
+        submitter=new.principal.name,
+        follows=parent.task if parent and parent.kind != "replay" else None,
     )
     db.add(task)
     db.flush()  # the other rows refer to it
@@ -218,32 +198,3 @@ def _insert(db: Session, new: NewTask, created: float) -> TaskView:
     for name, binding in new.loans.items():
         db.add(LoanRow(task=new.id, name=name, hosts=list(binding.hosts), plaintext=binding.plaintext))
     return view_of(task, runs[-1])
-
-
-def _tasks(project: str | None) -> Select[TaskRow, RunRow]:
-    query = (
-        select(TaskRow, RunRow)
-        .join(RunRow, col(RunRow.id) == col(TaskRow.latest_run))
-        .order_by(col(TaskRow.created).desc(), col(TaskRow.id).desc())
-    )
-    return query if project is None else query.where(TaskRow.project == project)
-
-
-def _moment(seconds: float | None) -> datetime | None:
-    return datetime.fromtimestamp(seconds, UTC) if seconds else None
-
-
-def view_of(task: TaskRow, run: RunRow) -> TaskView:
-    return TaskView(
-        id=task.id,
-        project=task.project,
-        principal=Principal.model_validate(task.principal),
-        state=State.RUNNING if task.begun and run.state == State.QUEUED else State(run.state),
-        run=run.id,
-        spec=TaskSpec.model_validate(task.spec),
-        base=Base.model_validate(task.base),
-        created=datetime.fromtimestamp(task.created, UTC),
-        finished=_moment(run.finished),
-        result=Result.model_validate(run.result) if run.result else None,
-        accepted=Accepted.model_validate(task.accepted) if task.accepted else None,
-    )

@@ -14,7 +14,8 @@ from taskcell.core.ids import task_of
 from taskcell.core.principal import Principal
 from taskcell.core.result import Result
 from taskcell.fleet.database import forget_deleted_rows
-from taskcell.fleet.records import delivery_claim, view_of
+from taskcell.fleet.records import delivery_claim
+from taskcell.fleet.rows import view_of
 from taskcell.fleet.succession import release_if_due, retry_of
 from taskcell.fleet.tables.runs import ArchiveRow, CredentialsRow, RunRow, SessionRow, TaskRow
 from taskcell.fleet.views import State, TaskView

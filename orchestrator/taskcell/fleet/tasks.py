@@ -21,6 +21,7 @@ from taskcell.fleet.bundles import Bundles
 from taskcell.fleet.callers import Caller
 from taskcell.fleet.control import Control
 from taskcell.fleet.errors import Closed, QueueFull
+from taskcell.fleet.listing import EVERY_TASK, Listing, TaskFilter
 from taskcell.fleet.records import NewTask, Records
 from taskcell.fleet.views import RunView, State, TaskPage, TaskView
 from taskcell.policy.document import Policy
@@ -79,8 +80,10 @@ class Tasks:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._control.wait(view.run), left)
 
-    async def page(self, caller: Caller, cursor: str | None, limit: int) -> TaskPage:
-        return await asyncio.to_thread(self._records.page, caller.project, cursor, limit)
+    async def page(
+        self, caller: Caller, cursor: str | None, limit: int, only: TaskFilter = EVERY_TASK
+    ) -> TaskPage:
+        return await asyncio.to_thread(Listing(self._engine).page, caller.project, cursor, limit, only)
 
     async def runs(self, task: TaskView) -> tuple[RunView, ...]:
         return await self.runs_of(task.project, [task.id])

@@ -19,7 +19,7 @@ from taskcell.fleet.search.words import Term, excerpt, parse_query
 from taskcell.fleet.tables.runs import RunRow, TaskRow
 from taskcell.fleet.tables.search import PassageRow
 
-_CATCHING_UP = 2.0  # seconds that a first page may spend on runs that are not indexed yet
+CATCHING_UP = 2.0  # seconds that a first page may spend on runs that are not indexed yet
 _FTS = table("passage_words", column("rowid"), column("words"))
 
 
@@ -29,8 +29,8 @@ def search(
     """Blocks. The cursor is the last run of the page before."""
     if not (terms := parse_query(query)):
         return SearchPage(hits=())
-    pending = catch_up(engine, bundles, 0 if cursor else _CATCHING_UP, project)
-    matches = [_matching(engine, term) for term in terms]
+    pending = catch_up(engine, bundles, 0 if cursor else CATCHING_UP, project)
+    matches = [matching(engine, term) for term in terms]
     runs = (
         select(RunRow, TaskRow.spec)
         .join(TaskRow, col(RunRow.task) == TaskRow.id)
@@ -45,14 +45,14 @@ def search(
                 raise BadInput("that cursor is not known; pass the `next` of the page before, unchanged")
             runs = runs.where(tuple_(col(RunRow.finished), col(RunRow.id)) < (last.finished, last.id))
         found, following = page_of(db.exec(runs.limit(limit + 1)).all(), limit, lambda row: row[0].id)
-        best = _best_passages(db, [run.id for run, _ in found], matches)
+        best = best_passages(db, [run.id for run, _ in found], matches)
     hits = (
         _hit(run, TaskSpec.model_validate(spec), best[run.id], terms) for run, spec in found if run.id in best
     )
     return SearchPage(hits=tuple(hits), next=following, pending=pending)
 
 
-def _matching(engine: Engine, term: Term) -> ColumnElement[bool]:
+def matching(engine: Engine, term: Term) -> ColumnElement[bool]:
     if engine.dialect.name == "sqlite":
         phrase = f'"{" ".join(term.words)}"' + " *" * term.prefix
         return col(PassageRow.id).in_(select(_FTS.c.rowid).where(_FTS.c.words.op("MATCH")(phrase)))
@@ -60,7 +60,7 @@ def _matching(engine: Engine, term: Term) -> ColumnElement[bool]:
     return col(PassageRow.words).bool_op("@@")(cast(literal(phrase), TSQUERY))
 
 
-def _best_passages(
+def best_passages(
     db: Session, runs: Sequence[str], matches: Sequence[ColumnElement[bool]]
 ) -> dict[str, PassageRow]:
     """Of each run, the first with the most terms. A run that gc has just taken has none."""
@@ -77,14 +77,16 @@ def _best_passages(
 
 
 def _hit(run: RunRow, spec: TaskSpec, passage: PassageRow, terms: Sequence[Term]) -> SearchHit:
-    text, marks = excerpt(passage.text, terms)
     return SearchHit(
         task=run.task,
         run=run.id,
         title=one_line(spec.title),
         outcome=Outcome(str(run.outcome)),
         finished=datetime.fromtimestamp(run.finished or 0, UTC),
-        snippet=Snippet.model_validate(
-            {"kind": passage.kind, "seq": passage.seq, "text": text, "marks": marks}
-        ),
+        snippet=snippet_of(passage, terms),
     )
+
+
+def snippet_of(passage: PassageRow, terms: Sequence[Term]) -> Snippet:
+    text, marks = excerpt(passage.text, terms)
+    return Snippet.model_validate({"kind": passage.kind, "seq": passage.seq, "text": text, "marks": marks})

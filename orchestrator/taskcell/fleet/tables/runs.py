@@ -5,6 +5,8 @@ from sqlmodel import Field, SQLModel
 
 from taskcell.fleet.tables import Document
 
+INDEXED_TEXT = 500  # characters; PostgreSQL refuses an index entry of more than 2,704 bytes
+
 
 class TaskRow(SQLModel, table=True):
     """A task is in the state of its latest run."""
@@ -13,6 +15,8 @@ class TaskRow(SQLModel, table=True):
     __table_args__ = (
         UniqueConstraint("project", "idempotency_key", name="task_idempotency"),
         Index("task_by_age", "project", "created", "id"),
+        Index("task_by_repository", "project", "repository", "created", "id"),
+        Index("task_by_submitter", "project", "submitter", "created", "id"),
     )
 
     id: str = Field(primary_key=True)
@@ -31,6 +35,10 @@ class TaskRow(SQLModel, table=True):
     cancelled_by: Document | None = Field(default=None, sa_type=JSON)
     accepted: Document | None = Field(default=None, sa_type=JSON)
     acceptance_envelope: bytes | None = None  # set once, with `accepted`
+    # What a list is narrowed by, so that it parses no document.
+    repository: str = ""  # its base's, cut to INDEXED_TEXT
+    submitter: str = ""  # its principal's name
+    follows: str | None = Field(default=None, index=True)  # the task that it resumes or forks
 
 
 class CredentialsRow(SQLModel, table=True):
