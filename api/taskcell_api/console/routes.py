@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter
 
-from taskcell_api.console import approvals, assets, inbox, new_task, task_list
+from taskcell_api.console import approvals, assets, fleet, inbox, new_task, policies, task_list
 from taskcell_api.console.terminal import routes as terminal
 
 router = APIRouter(include_in_schema=False)
-for module in (assets, approvals, terminal, inbox, task_list, new_task):
+for module in (assets, approvals, terminal, inbox, task_list, new_task, policies, fleet):
     router.include_router(module.router)
