@@ -33,6 +33,15 @@ async def test_a_version_is_logged_then_in_force_then_acted_on_before_the_caller
     assert (versions, len(seen)) == ([3, 4], 1)
 
 
+async def test_of_two_edits_of_one_version_only_the_first_is_taken():
+    run = switch_for()
+    edits = (run.switch.set_policy(Policy().allowing([host]), PERSON, 1) for host in ("a.test", "b.test"))
+    first, second = await asyncio.gather(*edits, return_exceptions=True)
+    assert (first, type(second)) == (2, Conflict)
+    assert "version 1, and version 2 is in force" in str(second)
+    assert [rule.allow for rule in run.switch.policy.network.rules] == ["a.test"]
+
+
 async def test_a_stalling_watcher_holds_up_neither_the_caller_nor_the_others(monkeypatch):
     monkeypatch.setattr(switch, "WATCH_SECONDS", 0.01)
     run, told = switch_for(), asyncio.Event()

@@ -37,9 +37,13 @@ class OversightCalls(Calls[C]):
         return await self._connection.ask(PolicyView, request)
 
     @call
-    async def set_policy(self, task: str, policy: Policy, *, prompted: bool = False) -> PolicyView:
-        """Replaces the whole policy. Raises `Conflict` if the task is queued or finished."""
-        fields = {"policy": policy.model_dump(mode="json"), "prompted": prompted}
+    async def set_policy(
+        self, task: str, policy: Policy, *, replaces: int | None = None, prompted: bool = False
+    ) -> PolicyView:
+        """Replaces the whole policy. Raises `Conflict` unless the task runs, under version `replaces`."""
+        fields: dict[str, object] = {"policy": policy.model_dump(mode="json"), "prompted": prompted}
+        if replaces is not None:  # an older server refuses the field
+            fields["replaces"] = replaces
         request = Request("PUT", f"{path_of(task)}/policy", fields=fields, shown_by=f"policy show {task}")
         return await self._connection.ask(PolicyView, request)
 

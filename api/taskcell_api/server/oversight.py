@@ -66,4 +66,4 @@ async def set_policy(
     """Replace a running task's policy. Returns when the new version is in the log and in force."""
     submitted = await backing.oversight.submitted_policy(view)
     await asyncio.to_thread(clearance.policy_change, caller, view, submitted.policy, change.policy)
-    return await backing.oversight.set_policy(change.claimed_by(caller), view, change.policy)
+    return await backing.oversight.set_policy(change.claimed_by(caller), view, change.policy, change.replaces)
