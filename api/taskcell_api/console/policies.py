@@ -99,7 +99,9 @@ def _obstacle(caller: Caller, task: TaskView, clearance: Clearance) -> str | Non
     if task.state is State.QUEUED:
         return "The task is queued. Its policy can change once it runs."
     if "approve" not in caller.scopes:
-        return "Changing a policy needs the scope approve, which you lack. Ask an admin for a token that has it."
+        return (
+            "Changing a policy needs the scope approve, which you lack. Ask an admin for a token that has it."
+        )
     try:
         clearance.approval(caller, task)
     except Forbidden as refusal:
