@@ -34,6 +34,12 @@ def declared_blob_fields(kind: type[Event] = Event) -> dict[str, tuple[str, ...]
     return fields
 
 
+def blobs_named(entry: Entry) -> list[tuple[str, str]]:
+    """Each field that names a blob, with its digest."""
+    fields = declared_blob_fields().get(entry.type, ())
+    return [(field, digest) for field in fields for digest in _strings_at(entry.data, field.split("."))]
+
+
 class References:
     """Follows entries to the blobs that they name, and raises a Fault at the first that is not there."""
 

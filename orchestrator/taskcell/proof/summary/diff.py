@@ -3,22 +3,26 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from taskcell.core.units import MIB
+from taskcell.core.units import KIB, MIB
 
 _READ_BYTES = 32 * MIB
 _FILES = 200
 _LINES = 3000  # in all
 _LINE_BYTES = 400
+# For a file that is shown alone.
+_PAGE_BYTES = 64 * KIB
+_PAGE_LINE_BYTES = MIB
 
 _FILE = b"\ndiff --git "
 # The commit message may imitate a diff. No real diff can hold this, the end of the diffstat that follows it.
 _PREAMBLE = re.compile(rb"\n [^\n]*\n(?=\ndiff --git )")
 _HUNK = re.compile(r"@@ -([0-9]{1,12})[0-9,]* \+([0-9]{1,12})")
+_MARKS = (b"+", b"-", b"\\", b"")
 _MODES = {b"100755": "executable", b"120000": "symbolic link", b"160000": "submodule"}
 
 
@@ -42,19 +46,57 @@ class FileDiff:
 @dataclass(frozen=True)
 class Diff:
     files: list[FileDiff]
-    whole: bool  # whether every file is listed and counted to its end
+    whole: bool  # whether every later file is listed, and counted to its end
+    skipped: int = 0  # files
+    pages: int = 1  # of files
 
 
-def read_diff(path: Path) -> Diff:
+def read_diff(path: Path, page: int = 1) -> Diff:
+    """The start of each file. Past the last page, it gives the last."""
+    patch, unread = _read(path)
+    total = patch.count(_FILE)
+    pages = max(-(-total // _FILES), 1)
+    skipped = (min(page, pages) - 1) * _FILES
+    listed = [_split(section) for section in _sections(patch, skipped, _FILES)]
+    share = _fair_share([body.count(b"\n") for _, body in listed])
+    files = [_file(header, body, share) for header, body in listed]
+    return Diff(files, not unread and total <= skipped + _FILES, skipped, pages)
+
+
+def read_file(path: Path, number: int, page: int) -> tuple[FileDiff, int] | None:
+    """A page of the file with that number, counted from 1, and how many pages it has."""
+    if not (sections := _sections(_read(path)[0], number - 1, 1)):
+        return None
+    header, body = _split(sections[0])
+    starts = [0]
+    while (found := body.find(b"\n", starts[-1] + _PAGE_BYTES)) >= 0:
+        starts.append(found)
+    page = min(page, len(starts))
+    start, end = [*starts, len(body)][page - 1 : page + 1]
+    lines = _lines(body[start:end], _PAGE_BYTES, _PAGE_LINE_BYTES, *_numbers_at(body, start))
+    return replace(_file(header, body, 0), lines=list(lines), left_out=0), len(starts)
+
+
+def _read(path: Path) -> tuple[bytes, bool]:
+    """The files' sections, and whether there is more than was read."""
     with path.open("rb") as file:
         patch = b"\n" + file.read(_READ_BYTES)
         unread = bool(file.read(1))
     start = max((found.end() for found in _PREAMBLE.finditer(patch)), default=0)
-    sections = patch[start:].removesuffix(b"\n").split(_FILE, _FILES + 1)[1:]
-    listed = [_split(section) for section in sections[:_FILES]]
-    share = _fair_share([body.count(b"\n") for _, body in listed])
-    files = [_file(header, body, share) for header, body in listed]
-    return Diff(files, whole=not unread and len(sections) <= _FILES)
+    return patch[start:].removesuffix(b"\n"), unread
+
+
+def _sections(patch: bytes, skipped: int, most: int) -> list[bytes]:
+    return patch.split(_FILE, skipped + most + 1)[skipped + 1 : skipped + most + 1]
+
+
+def _numbers_at(body: bytes, offset: int) -> tuple[int, int]:
+    """Those of the old file's and the new file's next lines."""
+    start = body.rfind(b"\n@@ ", 0, offset)
+    if start < 0 or not (hunk := _HUNK.match(body[start + 1 : start + 80].decode(errors="replace"))):
+        return 0, 0
+    added, removed, remarks, every = (body.count(b"\n" + mark, start + 1, offset) for mark in _MARKS)
+    return int(hunk[1]) + every - remarks - added, int(hunk[2]) + every - remarks - removed
 
 
 def _split(section: bytes) -> tuple[list[bytes], bytes]:
@@ -103,10 +145,9 @@ def _path(spelt: bytes) -> str:
     return spelt.decode(errors="replace").replace("\n", "\\n").replace("\t", "\\t")
 
 
-def _lines(body: bytes, most: int) -> Iterator[Line]:
-    old = new = 0
+def _lines(body: bytes, most: int, width: int = _LINE_BYTES, old: int = 0, new: int = 0) -> Iterator[Line]:
     for raw in islice(body.split(b"\n", most + 1), 1, most + 1):
-        text, cut = raw[:_LINE_BYTES].decode(errors="replace"), max(len(raw) - _LINE_BYTES, 0)
+        text, cut = raw[:width].decode(errors="replace"), max(len(raw) - width, 0)
         if hunk := _HUNK.match(text):
             old, new = int(hunk[1]), int(hunk[2])
             yield Line("hunk", None, text, cut)

@@ -42,14 +42,17 @@ def render_summary(folder: Path, verdict: Verdict, seal: Seal, checkpoint: Check
         seal=seal,
         checkpoint=checkpoint,
         key_id=key_id,
-        attempt_headings=attempts.HEADINGS,
         record=record,
         checks=checks,
         commands=other_commands(folder, record.commands, checks),
         diff=read_diff(folder / PATCH) if (folder / PATCH).exists() else None,
-        report=excerpt(folder / REPORT, _REPORT_BYTES) if (folder / REPORT).exists() else None,
+        report=report_of(folder),
         account=account_of(folder, record.last_words),
     )
+
+
+def report_of(folder: Path) -> str | None:
+    return excerpt(folder / REPORT, _REPORT_BYTES) if (folder / REPORT).exists() else None
 
 
 @cache
@@ -79,6 +82,7 @@ def templates() -> "Environment":
         "duration": format_duration,
         "size": format_size,
     }
+    environment.globals["attempt_headings"] = attempts.HEADINGS
     environment.tests["trouble"] = is_trouble
     return environment
 
