@@ -1,6 +1,7 @@
 """Walks every route that the application has, so that a new one cannot be left unguarded."""
 
 import re
+import time
 from dataclasses import dataclass
 from functools import cache
 from unittest.mock import Mock
@@ -14,6 +15,7 @@ from websockets.sync.client import connect
 from taskcell.core.task import TaskSpec
 from taskcell_api.server import scopes
 from taskcell_api.server.app import create_app
+from tests.support.cookies import Browser
 from tests.support.oci import shell_layer, write_layout
 from tests.support.origins import serving
 from tests.support.projects import MEMBER, Member, ok, refusal
@@ -22,11 +24,14 @@ from tests.support.servers import eventually
 
 pytestmark = pytest.mark.fast
 
-ROUTES = sorted(
-    (method, route.path.removeprefix("/v1"))
+EVERY = sorted(
+    (method, route.path)
     for route in iter_route_contexts(create_app(Mock()).routes)
     for method in route.methods or ["WEBSOCKET"]
 )
+ROUTES = [(method, path.removeprefix("/v1")) for method, path in EVERY if path.startswith("/v1/")]
+PAGES = [route for route in EVERY if not route[1].startswith("/v1/")]
+OPEN_PAGES = [("GET", "/"), ("GET", "/console"), ("GET", "/console/static/{name}")]
 OPEN = [("GET", "/health"), ("GET", "/health/ready")]
 GUARDED = [route for route in ROUTES if route not in OPEN]
 BODIES = {
@@ -44,7 +49,9 @@ def needed(method, path):
         subject in ("projects", "secrets", "policies") and method != "GET"
     ):
         return set()
-    if subject in ("caller", "projects", "openapi.json") or (subject == "tokens" and method != "GET"):
+    if subject in ("caller", "projects", "openapi.json", "console-links") or (
+        subject == "tokens" and method != "GET"
+    ):
         return set(MEMBER)
     if method == "GET" and not subject.endswith("uploads"):
         return {"read", "approve"} if "approvals" in path else {"read"}
@@ -189,3 +196,54 @@ def test_another_project_cannot_name_this_ones_things_in_a_body_or_a_cursor(api,
     outsider.wait(mine)
     for part in ("events", "bundle"):
         refusal(outsider("GET", f"/tasks/{mine}/{part}?run={ids['task']}-1"), 404)
+
+
+def visit(victim, browser, method, path, **headers):
+    """Whatever a page's path names is the victim's."""
+    filled = re.sub(r"{(\w+)[^}]*}", lambda name: victim.ids.get(name[1], "0"), path)
+    while (response := browser.ask(method, filled, **headers)).status_code == 429:
+        time.sleep(int(response.headers["retry-after"]))
+    return response
+
+
+def test_no_page_answers_without_a_session_in_force(api, victim):
+    member = api.member(victim.ids["project"], scopes=["admin"])
+    fallen = Browser.of(member)
+    ok(api.admin("DELETE", f"/tokens/{member.id}", node=1))
+    assert set(OPEN_PAGES) < set(PAGES)
+    for route in set(PAGES) - set(OPEN_PAGES):
+        for browser in (Browser(api.urls[0]), fallen):
+            assert visit(victim, browser, *route).status_code == 401, route
+
+
+def test_no_route_takes_a_cookie_from_another_sites_page_or_a_change_without_its_csrf_token(api, victim):
+    browser = Browser.of(api.member(victim.ids["project"], scopes=["admin"]))
+    exempt = {*OPEN_PAGES, ("GET", "/console/enter"), *((method, f"/v1{path}") for method, path in OPEN)}
+    for method, path in set(EVERY) - exempt:
+        forgeries = [{"origin": "http://127.0.0.1:1"}, {"sec_fetch_site": "same-site"}]
+        if method != "GET":
+            forgeries.append({"origin": None} if method == "WEBSOCKET" else {"x_csrf_token": None})
+        for headers in forgeries:
+            assert visit(victim, browser, method, path, **headers).status_code == 403, (path, headers)
+
+
+def test_each_page_needs_its_scope_and_shows_nothing_of_another_project(api, victim):
+    holding = cache(lambda *scopes: Browser.of(api.member(victim.ids["project"], scopes=scopes)))
+    outsider = Browser.of(api.member(api.project()))
+    for method, path in set(PAGES) - set(OPEN_PAGES):
+        if path in ("/console/enter", "/console/sign-in", "/console/sign-out"):
+            continue
+        if "terminal" in path or path.startswith("/console/new") or "follow" in path:
+            lacking = ("read", "approve")
+        else:
+            lacking = ("submit",) if method == "GET" else ("submit", "read")
+        assert visit(victim, holding(*lacking), method, path).status_code == 403, path
+        response = visit(victim, outsider, method, path)
+        assert response.status_code < 500, path
+        assert victim.ids["project"] not in response.text, path
+        if "{task}" in path:
+            assert response.status_code == 404, path
+        elif "{approval}" in path:
+            assert "api.test" not in response.text, path
+        else:
+            assert not re.search(f"{victim.ids['task'][:8]}|{victim.ids['approval']}", response.text), path

@@ -70,7 +70,8 @@ class _Redirect(BaseHTTPRequestHandler):
             or self.headers["Host"] != f"{own[0]}:{own[1]}"
             or self.headers.get("Sec-Fetch-Site", "none") != "none"
         ):
-            return self.send_error(403)
+            self.send_error(403)
+            return
         self.send_response(303)
         self.send_header("Location", self.server.url)
         self.end_headers()

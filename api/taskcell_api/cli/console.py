@@ -31,7 +31,6 @@ def console(arguments: Namespace, terminal: Terminal) -> Exit:
     else:
         terminal.note("No browser opened. Open this link yourself; it works once, for a few minutes.")
         terminal.say(link.url)
-        if not remote and "SSH_CONNECTION" in os.environ:
-            address = link.url.split("/")[2]
-            terminal.note(f"From your own machine, first: ssh -L {address.partition(':')[2]}:{address} HOST")
+        if not remote and arguments.port is None and "SSH_CONNECTION" in os.environ:
+            terminal.note("For a browser on another machine, see --port in `taskcell console --help`.")
     return Exit.OK

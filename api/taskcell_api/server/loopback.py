@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import secrets
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from typing import Self
@@ -26,7 +27,7 @@ class ConsolePorts(AsyncExitStack):
         super().__init__()
         self._engine = engine
         self._used = used
-        self._ports: list[int] = []
+        self._hosts: dict[int | None, str] = {}  # by the port that was asked for
 
     async def __aenter__(self) -> Self:
         erase_loopback_sessions(self._engine)  # a killed server's
@@ -35,24 +36,29 @@ class ConsolePorts(AsyncExitStack):
         return self
 
     async def open(self, app: ASGIApp, port: int | None) -> str:
-        """Its origin. With no port named, one that is open already will do."""
-        port = port or next(iter(self._ports), 0)
-        if port not in self._ports:
-            if len(self._ports) >= MAX_PORTS:
+        """Its origin. A port that is named is on 127.0.0.1, where a tunnel can reach it by the same name."""
+        if port not in self._hosts:
+            if len(self._hosts) >= MAX_PORTS and port is not None:
                 raise Conflict(f"the console is on {MAX_PORTS} ports already; leave out --port")
+            address = "127.0.0.1" if port else _unused_address()
             try:
-                listener = self.enter_context(bound("127.0.0.1", port, "--port"))
+                listener = self.enter_context(bound(address, port or 0, "--port"))
             except TaskcellError as error:
                 raise Conflict(str(error)) from None
-            self._ports.append(port := listener.getsockname()[1])
-            await self.enter_async_context(serving(_OwnerOnly(app, port, self._used), [listener]))
-        return f"http://127.0.0.1:{port}"
+            self._hosts[port] = host = f"{address}:{listener.getsockname()[1]}"
+            await self.enter_async_context(serving(_OwnerOnly(app, host, self._used), [listener]))
+        return f"http://{self._hosts[port]}"
+
+
+def _unused_address() -> str:
+    """A browser sends a cookie to every port of its address, and keeps an earlier site's service worker."""
+    return ".".join(["127", *(str(2 + secrets.randbelow(253)) for _ in range(3))])
 
 
 class _OwnerOnly:
-    def __init__(self, app: ASGIApp, port: int, used: Callable[[], None]) -> None:
+    def __init__(self, app: ASGIApp, host: str, used: Callable[[], None]) -> None:
         self._app = app
-        self._host = f"127.0.0.1:{port}"
+        self._host = host
         self._used = used
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -68,7 +74,7 @@ class _OwnerOnly:
 
     async def _refusal(self, request: HTTPConnection) -> str | None:
         if await asyncio.to_thread(request.state.peer_owner) != os.geteuid():
-            return "this console answers only programs of the user who opened it; run `taskcell console` yourself"
+            return "this console belongs to another user; `taskcell console` opens your own"
         # Any site can make its own name resolve to this address.
         if request.headers.get("host") != self._host:
             return f"this console answers only as http://{self._host}/console/; open that"
