@@ -104,3 +104,23 @@ def test_a_suite_that_needs_postgresql_passes(tasks):
     assert ended.verdict == "pr"  # so the agent's row was not in the check VM's database
     assert "INSERT 0 1" in ended.output("agent")
     assert "assert 3 == 5" in ended.output("check")
+
+
+@pytest.mark.vm
+@pytest.mark.long
+@pytest.mark.timeout(3000)
+def test_root_runs_a_container_on_the_guests_own_network(vm_tasks):
+    podman = "podman --root /tmp/storage --events-backend none"
+    ended = vm_tasks.run(
+        vm_tasks.repo(),
+        *("--policy", vm_tasks.policy(user="root"), "--report", "--prepare"),
+        "apt-get update && apt-get install -y --no-install-recommends "
+        "podman crun netavark busybox-static iproute2",
+        "--command",
+        f"tar -c -C /bin busybox | {podman} import - box"
+        f" && {podman} run --network host box /busybox echo inside"
+        " && ! ip link add name bridge0 type bridge",
+    )
+
+    assert ended.verdict == "report"
+    assert "inside" in ended.output("agent").splitlines()
