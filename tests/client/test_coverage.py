@@ -107,6 +107,7 @@ def keep_a_project(client):
 
 def look_after_the_server(client):
     assert client.caller().project == "clients"
+    assert client.console_link().url.startswith(f"{client.url}/console/enter?code=")
     assert client.health().alive
     assert client.readiness().ready
     assert "taskcell_" in client.metrics()
