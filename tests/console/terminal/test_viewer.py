@@ -3,7 +3,6 @@ import json
 
 import pytest
 
-from taskcell.core.errors import BadInput
 from taskcell.core.visits import Error, Exit, Frame, Resize, Tag
 from taskcell_api.console.terminal.viewer import BACKLOG, Viewer
 
@@ -70,5 +69,5 @@ async def test_costly_output_leaves_the_event_loop_to_others_while_it_is_drawn()
 async def test_a_size_past_the_limits_is_refused():
     browser = Browser()
     browser.typed.put_nowait(Frame.of(Resize(rows=10_000, columns=10_000)))
-    with pytest.raises(BadInput, match="up to 100 rows"):
-        await browser.serve(lambda pipe: pipe.receive())
+    await browser.serve(lambda pipe: pipe.receive())
+    assert "up to 100 rows" in browser.frames()[0].read(Error).message

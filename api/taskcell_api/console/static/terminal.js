@@ -15,6 +15,7 @@ const control = keys.querySelector("[aria-pressed]");
 let socket = null;
 let modes = {};
 let toldSize = "";
+let unshown = null;
 
 function paint(row, runs) {
   row.replaceChildren(...runs.map(([text, classes, ink, paper]) => {
@@ -27,15 +28,28 @@ function paint(row, runs) {
   return row;
 }
 
-function show(picture) {
-  const following = view.scrollHeight - view.scrollTop - view.clientHeight < 4;
+// Pictures that come faster than the browser can lay them out are merged.
+function take(picture) {
   modes = picture;
+  if (unshown) {
+    picture.rows = { ...unshown.rows, ...picture.rows };
+    if (!picture.forget) picture.scrolled = [...unshown.scrolled, ...picture.scrolled].slice(-terminal.dataset.scrollback);
+    picture.forget ||= unshown.forget;
+  } else requestAnimationFrame(show);
+  unshown = picture;
+}
+
+function show() {
+  const picture = unshown;
+  if (!picture) return;
+  unshown = null;
+  const following = view.scrollHeight - view.scrollTop - view.clientHeight < 4;
   if (picture.forget) scrollback.replaceChildren();
   scrollback.append(...picture.scrolled.map((runs) => paint(document.createElement("div"), runs)));
   for (let over = scrollback.children.length - terminal.dataset.scrollback; over > 0; over--) scrollback.firstChild.remove();
   while (screen.children.length < picture.height) screen.append(document.createElement("div"));
   while (screen.children.length > picture.height) screen.lastChild.remove();
-  for (const [y, runs] of Object.entries(picture.rows)) paint(screen.children[y], runs);
+  for (const [y, runs] of Object.entries(picture.rows)) if (y < picture.height) paint(screen.children[y], runs);
   if (following) view.scrollTop = view.scrollHeight;
   const cursor = screen.querySelector(".cursor");
   if (cursor) keyboard.style.translate = `${cursor.offsetLeft}px ${cursor.offsetTop - screen.offsetTop}px`;
@@ -84,12 +98,13 @@ function end(status, problem = "") {
   setConnected(false, status);
   warn(problem);
   // Not on the button that opens a shell, which a key meant for the last one would press.
-  if (hadFocus) document.getElementById("content").focus();
+  if (hadFocus) document.getElementById("content").focus({ preventScroll: true });
 }
 
 function open() {
   if (socket) return;
   terminal.hidden = false;
+  [modes, unshown] = [{}, null];
   scrollback.replaceChildren();
   screen.replaceChildren();
   setConnected(true, "Connecting…");
@@ -101,7 +116,7 @@ function open() {
   socket.onmessage = ({ data }) => {
     const tag = new Uint8Array(data)[0];
     const read = () => JSON.parse(new TextDecoder().decode(data.slice(1)));
-    if (tag === DATA) show(read());
+    if (tag === DATA) take(read());
     else if (tag === EXIT) end(`The shell exited with code ${read().code}`);
     else if (tag === ERROR) end("Disconnected", read().message);
     else if (tag === READY) {
@@ -153,7 +168,10 @@ keyboard.addEventListener("keydown", (event) => {
 });
 keyboard.addEventListener("compositionstart", () => keyboard.classList.add("composing"));
 keyboard.addEventListener("compositionend", takeField);
-keyboard.addEventListener("input", (event) => event.isComposing || takeField());
+keyboard.addEventListener("input", (event) => {
+  // A phone composes whole words, but the letter after Ctrl cannot wait for one.
+  if (!event.isComposing || control.ariaPressed === "true") takeField();
+});
 
 keyboard.addEventListener("paste", (event) => {
   event.preventDefault();

@@ -59,16 +59,23 @@ class Viewer:
                 await self._browser.send(frame)
 
     async def receive(self) -> Frame | None:
+        """A browser that asks for an impossible size is told so, and counts as gone."""
         frame = await self._browser.receive()
+        try:
+            if frame and frame.tag is Tag.RESIZE:
+                await self._resize(frame.read(Resize))
+        except BadInput as error:
+            await self._browser.send(Frame.of(Error(message=str(error))))
+            frame = None
         self._gone = frame is None
-        if frame and frame.tag is Tag.RESIZE:
-            size = frame.read(Resize)
-            if size.rows > MAX_ROWS or not 2 <= size.columns <= MAX_COLUMNS:
-                raise BadInput(f"A terminal here has up to {MAX_ROWS} rows, of 2 to {MAX_COLUMNS} columns.")
-            async with self._turn():
-                self._emulator.resize(size.rows, size.columns)
-            self._news.set()
         return frame
+
+    async def _resize(self, size: Resize) -> None:
+        if size.rows > MAX_ROWS or not 2 <= size.columns <= MAX_COLUMNS:
+            raise BadInput(f"A terminal here has up to {MAX_ROWS} rows, of 2 to {MAX_COLUMNS} columns.")
+        async with self._turn():
+            self._emulator.resize(size.rows, size.columns)
+        self._news.set()
 
     async def _show(self) -> None:
         while self._backlog or not self._over:
