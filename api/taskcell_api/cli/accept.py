@@ -12,7 +12,7 @@ from taskcell_api.cli.ending import print_acceptance
 from taskcell_api.cli.exits import Exit
 from taskcell_api.cli.server import connect
 from taskcell_api.cli.submission import forge_credentials
-from taskcell_api.cli.terminal import Terminal
+from taskcell_api.cli.terminal import Terminal, hanging
 from taskcell_api.client import TaskView
 from taskcell_api.wire import AcceptRequest
 
@@ -36,5 +36,5 @@ def accept(arguments: Namespace, terminal: Terminal) -> Exit:
 def _show_what_is_overridden(task: TaskView, result: Result, terminal: Terminal) -> None:
     terminal.note(f"Commit {result.commit} of task {task.id} is not proven:", "warning")
     for reason in result.reasons:
-        terminal.note(f"  {reason.code}: {reason.message}")
+        terminal.note(hanging(f"  {reason.code}: ", reason.message))
     terminal.note(f"The change and its checks are in {result.bundle}/summary.html")

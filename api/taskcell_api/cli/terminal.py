@@ -56,7 +56,7 @@ class Terminal:
             self._pin(pinned)
 
     def warn(self, text: str) -> None:
-        self.note(f"warning: {text}", "warning")
+        self.note(hanging("warning: ", text), "warning")
 
     @contextlib.contextmanager
     def pinning(self) -> Iterator[Callable[[str], None]]:
@@ -111,11 +111,18 @@ class Terminal:
 
 def aligned(rows: Iterable[Sequence[str]], indent: str = "") -> Iterator[str]:
     """Each row in columns. Only the last may hold several lines."""
-    cells = [[printable(cell) for cell in row] for row in rows]
+    cells = [
+        [*(printable(cell).replace("\n", "\\n") for cell in row[:-1]), printable(row[-1])] for row in rows
+    ]
     widths = [max(map(len, column)) for column in zip(*(row[:-1] for row in cells), strict=True)]
     for *leading, last in cells:
         start = indent + "".join(cell.ljust(w + 2) for cell, w in zip(leading, widths, strict=True))
-        yield (start + last.replace("\n", "\n" + " " * len(start))).rstrip()
+        yield hanging(start, last).rstrip()
+
+
+def hanging(label: str, text: str) -> str:
+    """Later lines are indented, so that a foreign one cannot pass for a line of taskcell's own."""
+    return label + text.replace("\n", "\n" + " " * len(label))
 
 
 def _write(stream: TextIO | None, text: str, tone: Tone) -> None:

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 
 from pydantic import SecretStr
 
+from taskcell.core.text import printable
+
 _SHORTEST_OWN = 8  # characters; replacing a password such as `test` everywhere would ruin the log
 _SHAPES = (
     (re.compile(r"\btaskcell_[A-Za-z0-9_-]{43}(?![A-Za-z0-9_-])"), "[token]"),
@@ -46,4 +48,4 @@ def redacted(text: str) -> str:
 
 class RedactingFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return redacted(super().format(record))
+        return printable(redacted(super().format(record)))
