@@ -45,6 +45,14 @@ def test_an_invisible_character_is_spelled_out_and_unlike_its_spelling(unseen):
     assert values(action)[1] == f"é«{spelling}»\n{spelling}"
 
 
+def test_a_list_says_what_it_may_be_missing():
+    listing = environment().get_template("approvals_list.html")
+    assert "Nothing waits" in listing.render(shown=[], total=0, trouble=None)
+    silent = listing.render(shown=[], total=0, trouble="host a does not answer")
+    assert "may be missing: host a does not answer" in silent
+    assert "Nothing waits" not in silent
+
+
 def test_markup_stays_text_in_every_field():
     page = card(EscalateAction(tool=HOSTILE, arguments={HOSTILE: [HOSTILE]}, mode=HOSTILE, reason=HOSTILE))
     assert not re.search("<img|<script|</textarea|[\x1b\x07\u202e]", page)

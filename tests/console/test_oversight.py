@@ -145,6 +145,30 @@ def test_an_admin_drains_a_host_and_a_hosts_name_stays_text(namespace_driver, br
 
 
 @pytest.mark.long
+def test_the_pages_follow_a_task_from_the_queue_to_an_approval_that_ran_out(
+    namespace_driver, origin, tmp_path
+):
+    policy = Policy(network=asking(origin).network, approvals={"timeout": 0.2})
+    with running_server(tmp_path) as server, signed_in(console_link(Commands(server.env, tmp_path))) as http:
+        client, live = server.client, {"x-live": "1"}
+        client.hosts.drain("local")
+        with running(client, make_repo(tmp_path / "repo", BUGGY), "curl http://api.test/a", policy) as task:
+            page = http.get(f"/console/tasks/{task}/policy").text
+            assert "The task is queued" in page
+            assert "Queued now</dt><dd><strong>1<" in http.get("/console/fleet?span=1h").text
+            client.hosts.resume("local")
+            [decided] = eventually(
+                lambda: [it for it in client.events(task) if it.type == "approval.decided"]
+            )
+            news = re.search(r'data-live="([^"]+/policy[^"]+)"', page)[1]
+            assert http.get(news, headers=live).headers["live"] == "reload"
+            ended = http.get(f"/console/approvals/{decided.data['resolution']['approval']}?task={task}")
+            assert re.search("Refused without an answer.*nobody answered within 0.2s", ended.text, re.S)
+            following = http.get("/console/approvals", headers=live).headers["live-next"]
+            assert http.get(following, headers=live).status_code == 204
+
+
+@pytest.mark.long
 def test_on_a_fleet_each_member_is_offered_what_the_api_would_allow(fleet, origin, tmp_path):
     def console(member):
         return signed_in(console_link(Commands(fleet.env(tmp_path, member.token), tmp_path)))

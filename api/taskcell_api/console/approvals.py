@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from taskcell.core.errors import NotFound
+from taskcell.fleet.views import State
 from taskcell_api.console.held import as_seen_by
 from taskcell_api.console.pages import needs, render
 from taskcell_api.server.oversight import ApprovalId
@@ -69,6 +70,7 @@ async def approval_page(
         resolution=resolution,
         task=view,
     )
-    if held is None:
+    # An approval stops waiting a moment before its ending is in the log.
+    if held is None and (resolution or view is None or view.state is State.FINISHED):
         page.headers["Live"] = "done"
     return page

@@ -52,7 +52,8 @@ class Held:
         if isinstance(action, ConnectAction):
             return [Part.of("Destination", authority(action.host, action.port))]
         if isinstance(action, RequestAction):
-            return [Part.of("Request", f"{action.method} {authority(action.host, action.port)}{action.path}")]
+            request = f"{action.method} {authority(action.host, action.port)}{action.path}"
+            return [Part.of("Request, without its query, headers and body", request)]
         parts = [Part.of("Tool", action.tool)]
         if isinstance(action, EscalateAction):
             parts += [Part.of("File mode", action.mode), Part.of("The agent's reason", action.reason)]

@@ -40,7 +40,7 @@ function survey() {
   if (lost && !document.querySelector("[data-alone]")) {
     const link = Object.assign(document.createElement("a"), { href: lost.dataset.link });
     link.textContent = "See how it ended";
-    tell("An approval was answered elsewhere, withdrawn or ran out of time. ", link);
+    tell("An approval no longer waits. ", link);
   }
 }
 
