@@ -11,7 +11,7 @@ from taskcell_api.scripted_model import Call, Say
 from tests.support.browser import HOSTILE, PHONE, console_link, signed_in
 from tests.support.commands import Commands
 from tests.support.repos import FIX, git, make_repo
-from tests.support.servers import running_server
+from tests.support.servers import eventually, running_server
 from tests.support.tasks import Tasks, scripted
 
 pytestmark = pytest.mark.fast
@@ -150,7 +150,7 @@ def test_a_fleets_run_is_read_live_then_from_the_bucket_and_followed_up(fleet, t
     with signed_in(console_link(taskcell)) as http:
         live = http.get(f"{here}/live")
         assert "40002" in live.text
-        assert "seen=" in live.headers["live-next"]
+        eventually(lambda: http.get(http.get(f"{here}/live").headers["live-next"]).status_code == 204)
         assert taskcell("sandbox", "rm", sandbox).code == 0
 
         flags = ("--command", "echo more >> calc.py", "--check", "true", "--json")
@@ -164,3 +164,41 @@ def test_a_fleets_run_is_read_live_then_from_the_bucket_and_followed_up(fleet, t
         assert again.json()["id"] == first.json()["id"]
         assert taskcell("wait", first.json()["id"]).code == 0
         assert http.get(f"/console/tasks/{first.json()['id']}/change/1").text.count("+more") == 2
+
+
+@pytest.mark.long
+def test_a_page_offers_only_what_its_viewer_may_do(fleet, tmp_path):
+    taskcell, repo = Commands(fleet.env(tmp_path / "home"), tmp_path), make_repo(tmp_path / "repo")
+    policy, forge = tmp_path / "policy.yaml", {"GITHUB_TOKEN": "not-a-real-token"}
+    policy.write_text("secrets: [{env: GITHUB_TOKEN, hosts: [api.example.com]}]")
+    flags = (
+        "--command",
+        FIX,
+        "--check",
+        "false",
+        "--attempts",
+        "2",
+        "--policy",
+        policy,
+        "--detach",
+        "--json",
+    )
+    task = taskcell("submit", "--repo", repo, *flags, env=forge).json["task"]
+    here = f"/console/tasks/{task}"
+
+    def session(name, scopes):
+        token = taskcell("token", "create", name, "--person", "--scope", scopes).out.strip()
+        return signed_in(console_link(taskcell, {"TASKCELL_TOKEN": token, **forge}))
+
+    with signed_in(console_link(taskcell)) as http:
+        assert "Attempt 2" in http.get(here).text
+        assert taskcell("wait", task).code == 3
+        assert all(text in http.get(here).text for text in ("Deciding run", ", chosen", "Accept and deliver"))
+    with session("reader", "read") as http:
+        page = http.get(here).text
+        assert "Accepting needs the scope approve" in page
+        assert "Following up needs the scope submit" in page
+        assert post(http, f"{here}/follow-up", kind="fork", prompt="Go on", once="1" * 32).status_code == 403
+    with session("colleague", "read,submit") as http:
+        refusal = post(http, f"{here}/follow-up", kind="fork", prompt="Go on", once="2" * 32)
+        assert "would send your GITHUB_TOKEN" in refusal.json()["detail"]

@@ -96,12 +96,14 @@ async def parts_of(entry: Entry, blob: ReadBlob, room: Room = BRIEF) -> list[Par
 
 
 def paired(parts: Iterable[Part]) -> list[Part]:
-    """Each result goes under its call, if that is among them."""
+    """Each result goes under its call, if that is among them. A prompt is not shown again as it was sent."""
     shown: list[Part] = []
     waiting: dict[str | None, int] = {}
     for part in parts:
         if part.kind == "result" and (place := waiting.pop(part.call, None)) is not None:
             shown[place] = replace(shown[place], result=part)
+            continue
+        if part.kind == "sent" and shown and (shown[-1].kind, shown[-1].text) == ("prompt", part.text):
             continue
         if part.kind == "call":
             waiting[part.call] = len(shown)
