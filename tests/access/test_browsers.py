@@ -7,9 +7,11 @@ from websockets.sync.client import connect
 
 from taskcell_api.client import Client
 from tests.support.browser import HOSTILE, PHONE
+from tests.support.commands import Commands
 from tests.support.cookies import Browser
 from tests.support.fronts import TlsFront
 from tests.support.projects import ok, refusal
+from tests.support.servers import eventually
 
 pytestmark = pytest.mark.fast
 
@@ -94,7 +96,7 @@ def test_behind_a_proxy_that_ends_tls_the_cookie_is_secure_and_changes_get_throu
 
 
 @pytest.mark.long
-def test_a_visit_is_logged_as_the_sessions_and_ends_when_it_is_signed_out(api):
+def test_a_visit_ends_when_its_session_is_signed_out(api):
     ada = api.member(api.project())
     browser = Browser.of(ada)
     with ada.sandbox() as sandbox:
@@ -122,3 +124,20 @@ def test_a_phone_signs_in_with_a_token_and_stays_on_the_page_that_it_asked_for(a
     assert page.url == asked
     [cookie] = page.context.cookies()
     assert (cookie["httpOnly"], cookie["sameSite"], ada.token in cookie["value"]) == (True, "Lax", False)
+
+
+@pytest.mark.long
+def test_the_command_signs_a_real_browser_in_to_a_fleet(api, fleet, chromium, tmp_path):
+    opener, opened = tmp_path / "browser", tmp_path / "opened"
+    opener.write_text(f'#!/bin/sh\necho "$1" > {opened}\n')
+    opener.chmod(0o755)
+    taskcell = Commands(fleet.env(tmp_path / "home", api.member(api.project()).token), tmp_path)
+    assert "leave out --port" in taskcell("console", "--port", "8400").err
+    with (
+        chromium.new_context() as context,
+        taskcell.start("console", env={"BROWSER": str(opener)}) as process,
+    ):
+        page = context.new_page()
+        assert page.goto(eventually(lambda: opened.exists() and opened.read_text().strip())).status == 200
+        assert page.url == f"{fleet.url}/console/"
+        assert taskcell.finish(process).out == f"Opened {page.url} in your browser.\n"

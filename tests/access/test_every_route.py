@@ -198,6 +198,16 @@ def test_another_project_cannot_name_this_ones_things_in_a_body_or_a_cursor(api,
         refusal(outsider("GET", f"/tasks/{mine}/{part}?run={ids['task']}-1"), 404)
 
 
+def needed_by_page(method, path):
+    if path.endswith("/hosts"):
+        return set()
+    if method == "WEBSOCKET" or path.endswith(("/new", "/follow-up")):
+        return {"submit"}
+    if method == "GET":
+        return {"read", "approve"} if "approvals" in path else {"read"}
+    return {"approve"}
+
+
 def visit(victim, browser, method, path, **headers):
     """Whatever a page's path names is the victim's."""
     filled = re.sub(r"{(\w+)[^}]*}", lambda name: victim.ids.get(name[1], "0"), path)
@@ -233,11 +243,9 @@ def test_each_page_needs_its_scope_and_shows_nothing_of_another_project(api, vic
     for method, path in set(PAGES) - set(OPEN_PAGES):
         if path in ("/console/enter", "/console/sign-in", "/console/sign-out"):
             continue
-        if "terminal" in path or path.startswith("/console/new") or "follow" in path:
-            lacking = ("read", "approve")
-        else:
-            lacking = ("submit",) if method == "GET" else ("submit", "read")
-        assert visit(victim, holding(*lacking), method, path).status_code == 403, path
+        others = sorted(set(MEMBER) - needed_by_page(method, path))
+        refused = 303 if path == "/console/" else 403  # the inbox leads on to a page that the scopes allow
+        assert visit(victim, holding(*others), method, path).status_code == refused, path
         response = visit(victim, outsider, method, path)
         assert response.status_code < 500, path
         assert victim.ids["project"] not in response.text, path

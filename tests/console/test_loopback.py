@@ -131,7 +131,7 @@ def test_another_ports_page_can_neither_read_embed_nor_change_anything(fast_serv
             const frame = Object.assign(document.createElement("iframe"), { src: origin + "/console/" });
             await ended(document.body.appendChild(frame));
             return [
-                await fetch(origin + "/v1/tasks", { credentials: "include" }).then(() => "load", () => "error"),
+                await fetch(origin + "/v1/tasks", { credentials: "include" }).catch(() => "error"),
                 await ended(new WebSocket(origin.replace("http", "ws") + "/v1/tasks/0/visit")),
             ];
         }"""

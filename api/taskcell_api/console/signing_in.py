@@ -30,7 +30,7 @@ def enter(code: str, request: Request, caller: Authenticated, backing: Backed) -
     if caller.session is None:
         raise BadInput("a link is opened without a token; leave out the Authorization header")
     secret = BrowserSessions(backing.engine, backing.vault).redeem(code, SESSION_SECONDS)
-    response = RedirectResponse(CONSOLE if "read" in caller.scopes else _first_page(caller.scopes), 303)
+    response = RedirectResponse(CONSOLE, 303)
     set_cookie(response, request.state.place, secret, SESSION_SECONDS)
     return response
 
@@ -56,8 +56,3 @@ def sign_out(request: Request, caller: Authenticated, backing: Backed) -> Respon
         BrowserSessions(backing.engine, backing.vault).end(caller.session)
         set_cookie(response, request.state.place, "", 0)
     return response
-
-
-def _first_page(scopes: tuple[str, ...]) -> str:
-    """For a token that cannot read the inbox."""
-    return "/console/approvals" if "approve" in scopes else "/console/new"

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
 import uvicorn
-from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from taskcell.core.errors import BadInput, TaskcellError
 from taskcell.core.visits import MAX_PAYLOAD
@@ -39,7 +39,7 @@ def bound(address: str, port: int, flag: str) -> socket.socket:
 
 @asynccontextmanager
 async def serving(
-    app: FastAPI, listeners: list[socket.socket], tls: tuple[Path, Path] | None = None
+    app: ASGIApp, listeners: list[socket.socket], tls: tuple[Path, Path] | None = None
 ) -> AsyncIterator[None]:
     """`tls` is a certificate's file and its key's."""
     config = uvicorn.Config(
