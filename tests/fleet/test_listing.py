@@ -89,7 +89,9 @@ def test_a_task_is_unsettled_until_someone_delivers_cancels_or_continues_it(engi
     )
     decided |= {"reasons": (), "principal": ADA, "time": 0}
     for name, branch in (("undelivered", None), ("delivered", "taskcell/delivered")):
-        records.note_delivered(Accepted(acceptance=Acceptance(task=name, **decided), branch=branch))
+        acceptance = Acceptance(task=name, **decided | {"run": f"{name}-1"})
+        records.accept(acceptance, b"envelope")
+        records.note_delivered(Accepted(acceptance=acceptance, branch=branch))
 
     assert listed(engine, unsettled=True) == ["replayed", "undelivered", "left"]
 

@@ -41,6 +41,12 @@ LABELS = {
 }
 
 _FLAG = re.compile(r"(?<![\w-])--([a-z]+(?:-[a-z]+)*)(?![\w-])")
+_PHRASES = {
+    "Export it, or choose": "Type it in above, or choose",
+    "Export a token that": "Give a “Forge token” that",
+    "the prompt: ": "“Prompt”: ",
+    "give a prompt, or": "give a “Prompt”, or a",
+}
 _SECRETS = {"deepseek_key", "anthropic_key", "openai_key", "forge_token"}
 _NO_SECRET = SecretStr("")
 
@@ -129,7 +135,9 @@ def in_the_forms_words(message: str) -> str:
         name = LABELS.get(flag[1].replace("-", "_"))
         return f"“{name}”" if name else flag[0]
 
-    return _FLAG.sub(label, message).replace("Export it, or choose", "Type it in, or choose")
+    for theirs, ours in _PHRASES.items():
+        message = message.replace(theirs, ours)
+    return re.sub(r"^[a-z]+ ", lambda word: word[0].capitalize(), _FLAG.sub(label, message))
 
 
 def _lines(text: str) -> tuple[str, ...]:

@@ -102,5 +102,8 @@ def _conditions(project: str, only: TaskFilter) -> Iterator[ColumnElement[bool]]
         heir = aliased(TaskRow)
         yield col(RunRow.outcome) == Outcome.NEEDS_REVIEW
         yield ~col(RunRow.cancelled)
-        yield col(TaskRow.accepted)["branch"].as_string().is_(None)
+        # The first test adds no row. It lets PostgreSQL see that most rows pass, and so use the index.
+        yield col(TaskRow.acceptance_envelope).is_(None) | col(TaskRow.accepted)["branch"].as_string().is_(
+            None
+        )
         yield ~exists().where(col(heir.follows) == TaskRow.id)

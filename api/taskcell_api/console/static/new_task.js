@@ -1,4 +1,4 @@
-// Shows the one key field that the task as typed would need.
+// Shows the one key field that the task as typed would need, and the fields that a refusal names.
 
 const form = document.querySelector(".new-task form");
 const { model, model_url: url, command } = form.elements;
@@ -14,6 +14,18 @@ function showKey() {
   }
 }
 
+function showFaults() {
+  const lines = form.querySelector(".problem")?.textContent.split("\n") ?? [];
+  for (const label of form.querySelectorAll("label")) {
+    const name = `“${label.textContent}”`;
+    const leads = (line) => line.startsWith(name) || line.startsWith(`${label.textContent} `);
+    label.control.ariaInvalid = lines.some(leads) ? "true" : null;
+    if (lines.some((line) => line.includes(name))) label.closest("details")?.setAttribute("open", "");
+  }
+  form.querySelector(".problem")?.scrollIntoView({ block: "nearest" });
+}
+
+new MutationObserver(showFaults).observe(form, { childList: true });
 form.addEventListener("input", showKey);
 form.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
