@@ -10,7 +10,7 @@ from taskcell.fleet.callers import Caller
 from taskcell.fleet.listing import TaskFilter
 from taskcell.fleet.tasks import Tasks
 from taskcell.fleet.views import State, TaskView
-from taskcell_api.console.held import waiting
+from taskcell_api.console.held import as_seen_by
 from taskcell_api.console.pages import needs, render
 from taskcell_api.console.task_rows import Row, rows_of
 from taskcell_api.server.routes import Authenticated, Backed
@@ -30,12 +30,14 @@ _SECTIONS = {  # by the list's `status` that shows the rest, with the most rows 
 async def inbox_page(request: Request, caller: Authenticated, backing: Backed) -> Response:
     if "read" not in caller.scopes:
         return RedirectResponse("/console/approvals" if "approve" in caller.scopes else "/console/new", 303)
+    approvals, trouble = await backing.oversight.survey(caller.project)
     sections, more = await _sections(caller, backing.tasks)
     return await asyncio.to_thread(
         render,
         request,
         "inbox.html" if "x-live" in request.headers else "inbox_page.html",
-        approvals=await waiting(caller, backing),
+        approvals=await as_seen_by(caller, backing, approvals),
+        trouble=trouble,
         sections=sections,
         more=more,
     )
