@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, ConfigDict, Field, SecretStr, model_validator
 
 from taskcell.core.approvals import Approval, Channel, Choice
+from taskcell.core.principal import Principal
 from taskcell.core.task import Line, OneOrMany, TaskSpec
 from taskcell.core.units import Duration
 from taskcell.core.value import Value
@@ -156,6 +157,7 @@ class ConsoleLinkRequest(Value):
     model_config = ConfigDict(hide_input_in_errors=True, defer_build=False)
 
     origin: Annotated[str, Field(pattern=ORIGIN)] | None = None  # None has a local server open a port
+    attended: bool = False  # the client's word that a person is at its terminal
     port: Annotated[int, Field(ge=CONSOLE_PORTS[0], le=CONSOLE_PORTS[-1])] | None = None
     credentials: Credentials = Field(default_factory=dict)
     settings: Settings | None = Field(None, repr=False)
@@ -164,6 +166,7 @@ class ConsoleLinkRequest(Value):
 class ConsoleLink(Value):
     url: str = Field(repr=False)  # it works once
     expires: datetime
+    principal: Principal  # whom its session counts as
     carries: tuple[str, ...]  # the names of the credentials that its session holds
 
 

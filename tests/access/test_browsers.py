@@ -91,6 +91,7 @@ def test_behind_a_proxy_that_ends_tls_the_cookie_is_secure_and_changes_get_throu
         browser = Browser.at(client.console_link().url)
         assert browser.cookie.startswith("__Host-taskcell=")
         assert {"HttpOnly", "Secure", "Path=/"} < set(browser.entered.headers["set-cookie"].split("; "))
+        refusal(browser.ask("GET", "/v1/caller", cookie=browser.cookie.removeprefix("__Host-")), 401)
         refusal(browser.ask("POST", "/console/sign-out", origin=front.url.replace("https", "http")), 403)
         assert browser.ask("POST", "/console/sign-out", host="node.internal:8080").status_code == 204
 

@@ -12,6 +12,7 @@ from pydantic import SecretStr
 from taskcell.core.errors import Conflict
 from taskcell_api.cli.browser import open_in_browser
 from taskcell_api.socket_owner import owner_of
+from tests.support.browser import console_link
 from tests.support.commands import Commands
 from tests.support.cookies import Browser
 from tests.support.fronts import Answer, scripted_server
@@ -57,11 +58,18 @@ def test_a_connection_has_an_owner_only_while_it_is_open(family, address):
             assert owner_of(name, accepted.getsockname()) is None
 
 
-def test_the_owners_session_is_a_persons_and_is_good_only_at_its_own_address(fast_server):
+def test_a_session_is_a_persons_only_if_it_was_asked_for_on_a_terminal(fast_server, tmp_path):
+    def kind(link):
+        return ok(Browser.at(link).ask("GET", "/v1/caller"))["principal"]["kind"]
+
+    assert kind(console_link(Commands(fast_server.env, tmp_path))) == "person"
+    assert kind(fast_server.client.console_link().url) == "machine"
+
+
+def test_a_session_is_good_only_at_its_own_address(fast_server):
     browser = Browser.at(fast_server.client.console_link().url)
     assert not browser.origin.startswith("http://127.0.0.1:")
     assert {"HttpOnly", "SameSite=strict"} < set(browser.entered.headers["set-cookie"].split("; "))
-    assert ok(browser.ask("GET", "/v1/caller"))["principal"]["kind"] == "person"
     assert "taskcell console" in Browser(browser.origin).ask("GET", "/console/").text
     assert refusal(Browser(browser.origin).ask("GET", "/v1/caller"), 401)
     rebound = f"attacker.test:{browser.origin.rpartition(':')[2]}"
@@ -86,6 +94,7 @@ def test_the_command_opens_a_browser_whose_session_carries_the_keys(fast_server,
     link = (tmp_path / "link").read_text().strip()
     assert ran.out == f"Opened {link.partition('enter')[0]} in your browser.\n"
     assert "GITHUB_TOKEN" in ran.err
+    assert "session is a machine's" in ran.err
 
     def submit(browser):
         policy = NO_VM | {"secrets": [{"env": "GITHUB_TOKEN", "hosts": ["api.test"]}]}

@@ -35,15 +35,12 @@ def stored(engine):
         return len(db.exec(select(BrowserSessionRow)).all())
 
 
-def test_the_owners_session_is_a_persons_and_says_what_that_rests_on(sessions, tmp_path):
+def test_a_session_is_what_its_maker_was_and_keeps_its_keys_hidden(sessions, tmp_path):
     code = sessions.invite(OWNER, HERE, {"A": SecretStr("made-up-key")}, {"HTTPS_PROXY": "http://p.test"})
     secret = sessions.redeem(code, 60)
     caller, place = sessions.authenticate("cookie", secret)
-    assert (caller.principal, place) == (Principal(name="ada", kind="person"), HERE)
-    assert caller.at_prompt().evidence == (
-        f"browser session {caller.session}, opened with a link for local process 7 of uid 1000, "
-        "in the foreground of no terminal"
-    )
+    assert (caller.principal, place) == (OWNER.principal, HERE)
+    assert caller.at_prompt().evidence == f"browser session {caller.session}, from {OWNER.evidence}"
     assert caller.completing({"A": SecretStr("")}, None) == (caller.carried, {"HTTPS_PROXY": "http://p.test"})
     assert caller.completing({"A": SecretStr("own")}, {}) == ({"A": SecretStr("own")}, {})
     for hidden in (code, secret, "made-up-key", "p.test"):

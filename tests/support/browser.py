@@ -7,6 +7,8 @@ from urllib.parse import urlsplit
 import httpx
 import pytest
 
+from tests.support.terminals import on_terminal
+
 PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
 HOSTILE = "<img src=x onerror=alert(1)></textarea><script>alert(2)</script>\x1b]0;title\x07\x1b[2J\u202e"
 
@@ -15,8 +17,9 @@ _PATIENCE = 120_000  # milliseconds
 
 
 def console_link(taskcell, env=None):
-    """A fresh one-use link, from the real CLI."""
-    ran = taskcell("console", "--print-url", env=env)
+    """A fresh one-use link, from the real CLI on a terminal, so that it is a person's."""
+    with on_terminal(taskcell, "console", "--print-url", env=env) as screen:
+        ran = screen.finish()
     assert ran.code == 0, ran.err
     return ran.out.strip()
 

@@ -20,10 +20,12 @@ class ConsoleCalls(Calls[C]):
         environment: Mapping[str, str] | None = None,
         *,
         port: int | None = None,
+        attended: bool = False,
     ) -> ConsoleLink:
         """A link that signs one browser in as this client. Only a local server takes a `port`.
 
         What that browser submits or accepts gets `credentials` and `environment`, as `submit` takes them.
+        `attended` says that a person is at this process's terminal, and counts as `prompted` does.
         """
         connection = self._connection
         if connection.remote and port is not None:
@@ -32,6 +34,7 @@ class ConsoleCalls(Calls[C]):
         fields = {
             "origin": str(connection.address()) if connection.remote else None,
             "port": port,
+            "attended": attended,
             "credentials": {name: value.get_secret_value() for name, value in (credentials or {}).items()},
             "settings": await settings_for(connection, environment),
         }

@@ -53,6 +53,8 @@ async def authenticate(backing: Backing, request: HTTPConnection) -> Caller:
         # Or a page could sign its visitor in as its author, and read whatever they then submit.
         if _is_foreign(request, place):
             raise Forbidden(f"{_FOREIGN}. If the link is your own, paste it into the address bar")
+    elif request.cookies.get(_cookie_name(place)) != secret:  # a sibling host can plant the plain name
+        raise Unauthenticated("this cookie is not the one that the console set; sign in again")
     else:
         request.state.csrf = hmac.new(secret.encode(), b"csrf", "sha256").hexdigest()
         _require_own_page(request, place)

@@ -30,10 +30,15 @@ async def create_console_link(
         raise BadInput("a link with an origin needs a token, and takes no port; leave the origin out")
     else:
         place = Place(wanted.origin, loopback=False)
+    if wanted.attended:
+        caller = caller.at_prompt("a person was at its terminal")
     credentials = wanted.credentials if {"submit", "approve"} & set(caller.scopes) else {}
     expires = datetime.now(UTC) + timedelta(seconds=LINK_SECONDS)
     sessions = BrowserSessions(backing.engine, backing.vault)
     code = await asyncio.to_thread(sessions.invite, caller, place, credentials, wanted.settings)
     return ConsoleLink(
-        url=f"{place.origin}{ENTRANCE}?code={code}", expires=expires, carries=tuple(credentials)
+        url=f"{place.origin}{ENTRANCE}?code={code}",
+        expires=expires,
+        principal=caller.principal,
+        carries=tuple(credentials),
     )

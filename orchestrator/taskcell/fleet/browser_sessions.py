@@ -72,8 +72,8 @@ class BrowserSessions:
             id=session,
             digest=_digest("link", code),
             token=caller.token,
-            name=caller.principal.name,
-            evidence=_asked_by(caller),
+            principal=caller.principal.model_dump(mode="json"),
+            evidence=caller.evidence,
             origin=place.origin,
             loopback=place.loopback,
             ciphertext=self._vault.encrypt(_label(session), packed(credentials, settings)),
@@ -106,7 +106,7 @@ class BrowserSessions:
             carried, settings = separated(self._vault.decrypt(_label(row.id), row.ciphertext))
         except TaskcellError:  # the home's key has been replaced
             raise Unauthenticated(_ENDED[proof]) from None
-        evidence = f"browser session {row.id}, opened with {caller.evidence}"
+        evidence = f"browser session {row.id}, from {caller.evidence}"
         caller = replace(caller, evidence=evidence, session=row.id, carried=carried, settings=settings)
         return caller, Place(row.origin, row.loopback)
 
@@ -116,7 +116,7 @@ class BrowserSessions:
 
     def _behind(self, row: Row) -> Caller:
         if row.token is None:
-            return Caller(Principal(name=row.name, kind="person"), DEFAULT_PROJECT, row.evidence)
+            return Caller(Principal.model_validate(row.principal), DEFAULT_PROJECT, row.evidence)
         try:
             return Tokens(self._engine).holder(row.token)
         except Unauthenticated:
@@ -155,13 +155,6 @@ def erase_loopback_sessions(engine: Engine) -> None:
     """Once their ports have closed, anyone may listen there and be sent their cookies."""
     with engine.begin() as db:
         db.execute(delete(Row).where(col(Row.loopback)))
-
-
-def _asked_by(caller: Caller) -> str:
-    terminal = f"terminal {caller.terminal}" if caller.terminal else "no terminal"
-    return (
-        caller.evidence if caller.token else f"a link for {caller.evidence}, in the foreground of {terminal}"
-    )
 
 
 def _digest(proof: Proof, secret: str) -> str:

@@ -62,11 +62,11 @@ class Caller:
         own = {name: key for name, key in credentials.items() if key or name not in self.carried}
         return {**self.carried, **own}, self.settings if settings is None else settings
 
-    def at_prompt(self) -> "Caller":
-        """The same caller, once it says that it asked at a prompt. A token's kind is not open to claims."""
+    def at_prompt(self, said: str = "it asked at a prompt") -> "Caller":
+        """The same caller, once it says that a person is there. A token's kind is not open to claims."""
         if self.token is not None or self.session is not None:
             return self
-        claim = f"{self.evidence}, which said that it asked at a prompt"
+        claim = f"{self.evidence}, which said that {said}"
         if self.terminal is None:
             return replace(self, evidence=f"{claim}, but was in the foreground of no terminal")
         return replace(

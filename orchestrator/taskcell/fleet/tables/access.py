@@ -57,7 +57,7 @@ class BrowserSessionRow(SQLModel, table=True):
     id: str = Field(primary_key=True)
     digest: str  # of its link's code, and then of its cookie's secret
     token: str | None = None  # the id of the one that it stands on; None for a local server's owner
-    name: str  # of whoever asked for it
+    principal: Document = Field(sa_type=JSON)  # with the evidence, of whoever asked for it
     evidence: str
     origin: str
     loopback: bool

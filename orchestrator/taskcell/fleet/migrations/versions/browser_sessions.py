@@ -13,7 +13,7 @@ def upgrade() -> None:
         sa.Column("id", sa.String, primary_key=True),
         sa.Column("digest", sa.String, nullable=False),
         sa.Column("token", sa.String),
-        sa.Column("name", sa.String, nullable=False),
+        sa.Column("principal", sa.JSON, nullable=False),
         sa.Column("evidence", sa.String, nullable=False),
         sa.Column("origin", sa.String, nullable=False),
         sa.Column("loopback", sa.Boolean, nullable=False),
