@@ -10,14 +10,14 @@ from taskcell.core.events import event_of
 from taskcell.core.lineage import FollowUp, Parent, Turn
 from taskcell.core.task import TaskSpec
 from taskcell.core.turns import TURN_ENTRIES, turns_in
-from taskcell.fleet.parentage import inherited_fields, stored_name
+from taskcell.fleet.parentage import inherited_fields, require_inheritable, stored_name
 from taskcell_api.calls.binding import Calls, call
 from taskcell_api.calls.couriers import collected
 from taskcell_api.calls.logs import LogReader
 from taskcell_api.calls.tasks import submitted
 from taskcell_api.connection import C
 from taskcell_api.messages import Request, path_of
-from taskcell_api.wire import PolicyView, StoredPolicyPage, TaskView
+from taskcell_api.wire import CallerView, PolicyView, StoredPolicyPage, TaskView
 
 _Credentials = Mapping[str, SecretStr] | None
 _Environment = Mapping[str, str] | None
@@ -80,4 +80,7 @@ class FollowUpCalls(Calls[C]):
         request = Request("GET", f"{path_of(earlier.id)}/policy", {"submitted": 1})
         policy = (await over.ask(PolicyView, request)).policy
         stored = await over.every(StoredPolicyPage, Request("GET", "/policies"), lambda page: page.policies)
-        return await submitted(over, spec, stored_name(policy, stored) or policy, credentials, environment)
+        if (name := stored_name(policy, stored)) is None:
+            caller = await over.ask(CallerView, Request("GET", "/caller"))
+            require_inheritable(earlier, policy, caller.principal.name)
+        return await submitted(over, spec, name or policy, credentials, environment)

@@ -1,12 +1,11 @@
 """`resume`, `fork`, `replay` and `turns`."""
 
-import os
 from argparse import Namespace
 
 from taskcell.core.errors import BadInput
 from taskcell.core.lineage import Parent, Turn
 from taskcell.core.text import one_line
-from taskcell.fleet.parentage import inherited_fields, stored_name
+from taskcell.fleet.parentage import inherited_fields, require_inheritable, stored_name
 from taskcell.policy.document import Policy
 from taskcell_api.cli.bundles import collected_if_possible
 from taskcell_api.cli.exits import Exit
@@ -58,12 +57,7 @@ def _follow(how: dict[str, object], arguments: Namespace, terminal: Terminal) ->
 def _policy_of(client: Client, task: TaskView, *, as_it_is: bool) -> dict[str, Policy | str]:
     """Not its last version: what a person allowed for that task was allowed for that task alone."""
     policy = client.policy(task.id, submitted=True).policy
-    if as_it_is and (name := stored_name(policy, client.policies.list())):
-        return {"stored_policy": name}
-    exposed = [name for name in policy.credentials if os.environ.get(name)]
-    if exposed and client.is_remote and client.caller().principal.name != task.principal.name:
-        raise BadInput(
-            f"the policy of task {task.id} is {task.principal.name}'s, and would send your {exposed[0]} to "
-            f"hosts of their choosing; read it with `taskcell policy show {task.id}`, and give --policy"
-        )
-    return {"policy": policy}
+    name = stored_name(policy, client.policies.list())
+    if name is None:
+        require_inheritable(task, policy, client.caller().principal.name)
+    return {"stored_policy": name} if name and as_it_is else {"policy": policy}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from taskcell.core.errors import Conflict
+from taskcell.core.errors import BadInput, Conflict
 from taskcell.core.lineage import Parent
 from taskcell.core.remote import is_upload, is_url
 from taskcell.fleet.access.views import StoredPolicy
@@ -62,6 +62,16 @@ def inherited_fields(task: TaskView, parent: Parent, *, report: bool | None = No
         if opens_pull and (target := base.target or spec.target or base.branch):
             fields["target"] = target
     return spec.model_dump(exclude=left_out, exclude_none=True) | fields
+
+
+def require_inheritable(task: TaskView, policy: Policy, heir: str) -> None:
+    """Of a policy that no admin stored. It would get whatever secrets the heir has, or may borrow."""
+    if policy.credentials and heir != task.principal.name:
+        raise BadInput(
+            f"the policy of task {task.id} is {task.principal.name}'s, and would send your "
+            f"{policy.credentials[0]} to hosts of their choosing; read it with `taskcell policy show "
+            f"{task.id}`, and give a policy yourself with --policy"
+        )
 
 
 def stored_name(admitted: Policy, stored: Iterable[StoredPolicy]) -> str | None:

@@ -8,14 +8,13 @@ from fastapi import APIRouter
 from pydantic import ConfigDict, Field, SecretStr
 
 from taskcell.core.documents import from_flags
-from taskcell.core.errors import BadInput
 from taskcell.core.lineage import Parent
 from taskcell.core.providers import Model
 from taskcell.core.task import Prompt, TaskSpec
 from taskcell.core.value import Value
 from taskcell.fleet.access.policies import MAX_POLICIES, StoredPolicies
 from taskcell.fleet.callers import Caller
-from taskcell.fleet.parentage import inherited_fields, stored_name
+from taskcell.fleet.parentage import inherited_fields, require_inheritable, stored_name
 from taskcell.fleet.views import TaskView
 from taskcell_api.console.pages import needs
 from taskcell_api.server.routes import Authenticated, Backed, Backing, NamedTask
@@ -57,10 +56,5 @@ async def _policy_of(task: TaskView, caller: Caller, backing: Backing) -> Mappin
     stored = await asyncio.to_thread(StoredPolicies(backing.engine).page, task.project, None, MAX_POLICIES)
     if name := stored_name(policy, stored.policies):
         return {"stored_policy": name}
-    exposed = [name for name in policy.credentials if name in caller.carried]
-    if exposed and caller.token and caller.principal.name != task.principal.name:
-        raise BadInput(
-            f"the policy of task {task.id} is {task.principal.name}'s, and would send your {exposed[0]} to "
-            f"hosts of their choosing; read it, and use `taskcell resume {task.id} --policy FILE`"
-        )
+    require_inheritable(task, policy, caller.principal.name)
     return {"policy": policy}
