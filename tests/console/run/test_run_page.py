@@ -6,6 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
+from taskcell.core.errors import BadInput
 from taskcell.proof import verify
 from taskcell_api.scripted_model import Call, Say
 from tests.support.browser import HOSTILE, PHONE, console_link, signed_in
@@ -121,6 +122,13 @@ def test_a_bundle_that_is_changed_swapped_or_removed_says_so(own_tasks):
             assert http.get(here + missing).status_code == 404
         assert post(http, f"{here}/follow-up", kind="fork", prompt=" ", once=ONCE).status_code in (400, 422)
 
+        output = bundle / "blobs" / ended.logged("command.finished")[-1]["result"]["output"]
+        for text in ("forged", "said"):
+            output.chmod(0o600)
+            output.write_text(f"{text}\n")
+            assert f">{text}\n</pre>" in http.get(f"{here}/conversation").text
+            assert ("The bundle verifies" in http.get(f"{here}/verification").text) == (text == "said")
+
         log = bundle / "log.jsonl"
         log.write_bytes(log.read_bytes().replace(b'{"seq":3,"time":"2', b'{"seq":3,"time":"x'))
         assert "log.jsonl was changed" in http.get(f"{here}/verification").text
@@ -194,6 +202,8 @@ def test_a_page_offers_only_what_its_viewer_may_do(fleet, tmp_path):
         assert "Attempt 2" in http.get(here).text
         assert taskcell("wait", task).code == 3
         assert all(text in http.get(here).text for text in ("Deciding run", ", chosen", "Accept and deliver"))
+        runs = [http.get(f"{here}?run={task}-{number}").text for number in (1, 2, 3)]
+        assert sum("Follow up…" in page for page in runs) == 2  # the chosen and the deciding run
     with session("reader", "read") as http:
         page = http.get(here).text
         assert "Accepting needs the scope approve" in page
@@ -202,3 +212,7 @@ def test_a_page_offers_only_what_its_viewer_may_do(fleet, tmp_path):
     with session("colleague", "read,submit") as http:
         refusal = post(http, f"{here}/follow-up", kind="fork", prompt="Go on", once="2" * 32)
         assert "would send your GITHUB_TOKEN" in refusal.json()["detail"]
+    token = taskcell("token", "create", "another", "--person").out.strip()
+    assert "would send your" in taskcell("fork", task, "Go on", env={"TASKCELL_TOKEN": token}).err
+    with pytest.raises(BadInput, match="would send your"):
+        fleet.client(token).fork(task, "Go on")

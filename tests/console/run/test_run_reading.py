@@ -1,3 +1,4 @@
+import asyncio
 import json
 import random
 
@@ -101,7 +102,7 @@ class CountedLog(Bundles):
 
 async def test_a_reading_takes_each_entry_once_and_finds_any_again(tmp_path):
     log, source = await Log.create(tmp_path, ORIGIN, SIGNER), CountedLog(tmp_path)
-    reading = Reading(source, RunView(id="t1-1", attempt=1, state=State.RUNNING))
+    reading = Reading(source, source, RunView(id="t1-1", attempt=1, state=State.RUNNING))
     for number in range(300):
         await log.append(Notice(message=str(number)))
     await reading.catch_up(0)
@@ -114,3 +115,15 @@ async def test_a_reading_takes_each_entry_once_and_finds_any_again(tmp_path):
         assert (reading.whole, reading.size, source.served) == (True, 301, 301)
     found = await reading.entries([0, 127, 128, 300, 301])
     assert [entry.data["message"] for entry in found] == ["0", "127", "128", "300"]
+
+
+async def test_what_comes_before_damage_can_still_be_read(tmp_path):
+    log, source = await Log.create(tmp_path, ORIGIN, SIGNER), CountedLog(tmp_path)
+    await asyncio.gather(*(log.append(Notice(message=f"<{number}>")) for number in range(200)))
+    await log.close()
+    path = tmp_path / "log.jsonl"
+    path.write_bytes(path.read_bytes().replace(b"<130>", b'"'))
+    reading = Reading(source, source, RunView(id="t1-1", attempt=1, state=State.FINISHED))
+    await reading.catch_up(600)
+    assert "line 131" in reading.trouble
+    assert [entry.seq for entry in await reading.entries([100, reading.size - 1])] == [100, reading.size - 1]

@@ -47,12 +47,12 @@ class Subject:
         return obstacle(self.task)
 
     @property
-    def no_following(self) -> str | None:
+    def can_be_followed(self) -> bool:
+        """Not a run that lost to another, or was lost: a follow-up would continue the other."""
         try:
-            recorded_run(self.task)
-        except Conflict as error:
-            return str(error)
-        return None
+            return self.run.id in (recorded_run(self.task), self.task.run)
+        except Conflict:
+            return False
 
 
 async def _subject_of(

@@ -4,16 +4,17 @@ import asyncio
 import time
 from array import array
 from collections import OrderedDict, defaultdict
-from collections.abc import AsyncIterator, Hashable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Hashable, Sequence
 from contextlib import aclosing, asynccontextmanager
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, cast
 
 from fastapi import Depends, Request
 
 from taskcell.core.errors import TaskcellError
 from taskcell.core.events.base import Entry
 from taskcell.core.events.model import ModelRequested
+from taskcell.fleet.bundles import Bundles
 from taskcell.fleet.node import Node
 from taskcell.fleet.tasks import Tasks
 from taskcell.fleet.views import RunView, State
@@ -31,7 +32,7 @@ _SUBJECTS = 64
 class Reading:
     """Bounded views of the log, and eight bytes an entry to find the rest again."""
 
-    def __init__(self, tasks: Tasks, run: RunView) -> None:
+    def __init__(self, tasks: Tasks, bundles: Bundles, run: RunView) -> None:
         self.run = run
         self.record = Record()
         self.size = 0
@@ -42,6 +43,7 @@ class Reading:
         self.sealed: Sealed | None = None
         self.lock = asyncio.Lock()
         self._tasks = tasks
+        self._bundles = bundles
         self._said: OrderedDict[int, list[Part]] = OrderedDict()
         self._last_request: object = None
 
@@ -66,7 +68,7 @@ class Reading:
         batch: Sequence[Entry] = ()
         for seq in wanted:
             if not batch or seq > batch[-1].seq:
-                batch = await self._batch_from(seq)
+                batch = await self._batch_from(seq, wanted[-1] + 1)
             found += [entry for entry in batch if entry.seq == seq]
         return found
 
@@ -82,14 +84,21 @@ class Reading:
     async def blob(self, digest: str) -> bytes:
         return await self._tasks.blob(self.run, digest)
 
-    async def _batch_from(self, start: int) -> Sequence[Entry]:
-        async with self._batches(start) as batches:
+    async def _batch_from(self, start: int, stop: int) -> Sequence[Entry]:
+        async with self._batches(start, stop) as batches:
             async for batch in batches:
                 return batch
         return ()
 
-    def _batches(self, start: int) -> aclosing[AsyncIterator[Sequence[Entry]]]:  # type: ignore[type-var]
-        return aclosing(self._tasks.entries_of(self.run.id, self.run.state, start, follow=False))  # type: ignore[type-var]
+    def _batches(
+        self, start: int, stop: int | None = None
+    ) -> aclosing[AsyncGenerator[Sequence[Entry], None]]:
+        """A sealed log is read no further than `stop`, since it may be damaged there."""
+        if self.run.state is State.FINISHED:
+            batches = self._bundles.entries(self.run.id, start, stop)
+        else:
+            batches = self._tasks.entries_of(self.run.id, self.run.state, start, follow=False)
+        return aclosing(cast(AsyncGenerator[Sequence[Entry], None], batches))
 
     def _take(self, entry: Entry) -> None:
         if entry.seq != self.size or not _is_time(entry.time):
@@ -120,7 +129,7 @@ class Readings:
         stamp = await asyncio.to_thread(self._stamp, run) if ended else None
         known, reading = self._kept.pop(run.id, (None, None))
         if reading is None or known != stamp:
-            reading = Reading(self._node.tasks, run)
+            reading = Reading(self._node.tasks, self._node.bundles, run)
         self._kept[run.id] = stamp, reading
         while len(self._kept) > _RUNS:
             self._kept.popitem(last=False)
@@ -134,8 +143,7 @@ class Readings:
 
     def _stamp(self, run: RunView) -> Hashable:
         try:
-            folder = self._node.bundles.folder(run.id)
-            return stamp_of(folder.iterdir())
+            return stamp_of(self._node.bundles.folder(run.id))
         except (TaskcellError, OSError):  # reading it will say why
             return ()
 

@@ -1,7 +1,7 @@
 """What a page takes from an ended run's files, with no signature checked. Each function blocks."""
 
 import hashlib
-from collections.abc import Iterable
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,10 +36,11 @@ def open_sealed(bundles: Bundles, run: str) -> Sealed | None:
         return None
 
 
-def stamp_of(paths: Iterable[Path]) -> bytes:
-    """It changes with any of the files, since whoever writes a file cannot set its ctime."""
+def stamp_of(folder: Path) -> bytes:
+    """It changes with any file of the bundle, since whoever writes a file cannot set its ctime."""
     digest = hashlib.sha256()
-    for path in sorted(paths, key=str):
-        status = path.lstat()
-        digest.update(f"{path.name!r} {status.st_ino} {status.st_size} {status.st_ctime_ns}\n".encode())
+    for parent, _, names in os.walk(folder):
+        for name in sorted(names):
+            status = os.lstat(f"{parent}/{name}")
+            digest.update(repr((parent, name, status.st_ino, status.st_size, status.st_ctime_ns)).encode())
     return digest.digest()

@@ -43,8 +43,7 @@ class Verifications:
         return found
 
     def _key(self, run: RunView) -> tuple[str, bytes, bytes]:
-        files = self._backing.bundles.folder(run.id).rglob("*")
-        return run.id, self._backing.trusted_pem(), stamp_of(files)
+        return run.id, self._backing.trusted_pem(), stamp_of(self._backing.bundles.folder(run.id))
 
     def _verify(self, project: str, run: RunView, keys: bytes) -> Verification:
         if not keys:
