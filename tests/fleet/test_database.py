@@ -1,3 +1,6 @@
+import importlib
+import pkgutil
+
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -5,15 +8,18 @@ from sqlalchemy import inspect
 from sqlmodel import SQLModel
 
 from taskcell.core.errors import TaskcellError
+from taskcell.fleet import tables
 from taskcell.fleet.database import migrate, sqlite_engine
 from tests.support.records import execute, new_task
 
 
 def test_the_migrations_make_exactly_the_declared_tables(either_engine):
+    for module in pkgutil.iter_modules(tables.__path__):
+        importlib.import_module(f"{tables.__name__}.{module.name}")
+
     def is_declared(name, *_):
-        return not str(name).startswith(
-            "passage_words"
-        )  # each database has a full-text index of its own kind
+        """Each database has a full-text index of its own kind."""
+        return not str(name).startswith("passage_words")
 
     with either_engine.connect() as connection:
         context = MigrationContext.configure(connection, opts={"include_name": is_declared})

@@ -31,7 +31,7 @@ def needs(*scopes: Scope) -> Any:
 
 
 def render(request: HTTPConnection, template: str, status: int = 200, /, **values: object) -> HTMLResponse:
-    """Blocks for as long as the page is large. `viewer` is the caller, and None on a page for someone not signed in."""
+    """Blocks for as long as the page is large. `viewer` is the caller, or None before a sign-in."""
     page = (
         environment()
         .get_template(template)
