@@ -50,7 +50,7 @@ def taskcell() -> Parser:
     logs.add_argument("-f", "--follow", action="store_true", help="keep printing until the task ends")
     logs.add_argument("--run", metavar="RUN", type=text, help=RUN)
     command(
-        "runs", "runs:list_runs", "list a task's runs; a lost host's is followed by another", of_task=True
+        "runs", "runs:list_runs", "list a task's runs: its attempts, and retries of lost ones", of_task=True
     )
     command("wait", "tasks:wait", "watch a task to its end, and exit as submit-task would", of_task=True)
     command("cancel", "tasks:cancel", "stop a task, and wait for its bundle", of_task=True)

@@ -12,7 +12,7 @@ def declare(command: Commands) -> None:
     init.add_argument(
         "--database", metavar="URL", type=text, help="postgresql://USER@HOST/NAME; see PGPASSWORD"
     )
-    init.add_argument("--bucket", metavar="s3://NAME/PREFIX", type=text, help="for bundles and uploads")
+    init.add_argument("--bucket", metavar="s3://NAME/PREFIX", type=text, help="for bundles, uploads, images")
     init.add_argument("--endpoint", metavar="URL", type=text, help="the S3 server, if it is not AWS")
     init.add_argument("--region", type=text, help="the bucket's region")
     init.add_argument("--admin", metavar="NAME", type=text, default="admin", help="whose token it is")
