@@ -19,6 +19,12 @@ DISK = "disk.ext4"
 
 _LABEL = "label.json"
 _SIFT = Command(("python3", "-I", "-m", "taskcell_guest.sifting"), cwd="/", root="system", user="root")
+_WHILE_MAKING = {
+    "PIP_NO_CLEAN": "1",  # pip then leaves behind what it built with
+    # Or else pnpm's store has later VMs skip install scripts, which may read the repository, as Prisma's do.
+    "npm_config_side_effects_cache": "false",
+    "pnpm_config_side_effects_cache": "false",
+}
 _OFFLINE = {
     "npm": {"npm_config_prefer_offline": "true"},
     "pip": {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": "/home/agent/.taskcell/wheels"},
@@ -42,8 +48,7 @@ class Label(Value):
 
 async def make_layer(context: Context, files: Mapping[str, TreeEntry], folder: Path) -> None:
     async with open_session(context, "cache") as session:
-        # pip then leaves behind what it built with.
-        await replace(session, environment={**session.environment, "PIP_NO_CLEAN": "1"}).run_setup()
+        await replace(session, environment={**session.environment, **_WHILE_MAKING}).run_setup()
         await session.stop_watching()
         async with context.halt.scope():
             await session.guest.kill_all()
