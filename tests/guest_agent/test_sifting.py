@@ -63,6 +63,7 @@ def test_only_objects_caches_and_dependencies_stay(tmp_path):
     staying = {
         "home/agent/.taskcell/git/objects/pack/a.pack": "",
         "home/agent/.npm/_cacache/index": "",
+        "workspace/.pnpm-store/v10/files/00/a": "",
         "home/agent/go/pkg/mod/dep/go.mod": "",
         "upper/usr/local/cargo/registry/dep.crate": "",
         "workspace/.venv/pyvenv.cfg": "home = /usr/bin\n",
@@ -148,3 +149,10 @@ def test_each_earlier_guests_changes_lie_above_those_before(tmp_path):
         write(tmp_path, {f"upper/{made}": ""})
         retire_upper(tmp_path)
     assert [os.listdir(layer) for layer in layers(tmp_path)] == [["setup"], ["prepare"]]
+
+
+@pytest.mark.parametrize("source", ["main.go", "include/a.h", "lib/a.cpp", "a_amd64.S", ".gitmodules"])
+def test_gos_build_cache_stays_only_where_cgo_can_include_nothing(tmp_path, source):
+    built, module = "home/agent/.cache/go-build/00/a-d", "home/agent/go/pkg/mod/dep/go.mod"
+    found, _ = sifted(tmp_path, {built: "", module: ""}, tracked={source: ""})
+    assert found == ({built, module} if source == "main.go" else {module})

@@ -14,11 +14,15 @@ _CACHES = tuple(
         *(".npm/_cacache", ".npm/_prebuilds", ".cache/node-gyp", ".cache/node/corepack"),
         *(".pnpm-store", "share/pnpm/store", ".cache/pnpm", ".cache/yarn", ".yarn/cache", ".yarn/berry"),
         *(".cache/ms-playwright", ".cache/Cypress", ".cache/puppeteer"),
-        *("pkg/mod", ".cache/go-build"),
+        "pkg/mod",
         *("cargo/registry", "cargo/git", ".cargo/registry", ".cargo/git"),
         *(".gradle/caches/modules-2", ".gradle/wrapper", ".cache/composer"),
     )
 )
+# Go's build cache takes no notice of what cgo includes from outside a package's folder. A submodule's files
+# are not listed, so any might be C.
+_GO_BUILD = "/.cache/go-build"
+_NATIVE = (".c", ".cc", ".cpp", ".cxx", ".m", ".s", ".sx", ".h", ".hh", ".hpp", ".hxx", ".inc", ".gitmodules")
 
 
 @dataclass
@@ -38,13 +42,14 @@ def survey(roots: Iterable[Path], workspace: Path, tracked: Mapping[str, str]) -
     tree, top = Tree(workspace, tracked), f"{workspace}/"
     holders = {path.rpartition("/")[0] for path in tracked}
     versioned = holders | {str(parent) for folder in holders for parent in Path(folder).parents}
+    caches = _CACHES if any(path.lower().endswith(_NATIVE) for path in tracked) else (*_CACHES, _GO_BUILD)
     for root in roots:
         lasting = root.name != "tmp"
         for folder, folders, files in os.walk(root):
             inside = folder.removeprefix(top)
             if inside in tracked:  # a submodule
                 folders.clear()
-            elif lasting and inside not in versioned and (found := _kind(tree, folder)) is not None:
+            elif lasting and inside not in versioned and (found := _kind(tree, folder, caches)) is not None:
                 found.append(Path(folder))
                 folders.clear()
             else:
@@ -57,8 +62,8 @@ def survey(roots: Iterable[Path], workspace: Path, tracked: Mapping[str, str]) -
     return tree
 
 
-def _kind(tree: Tree, folder: str) -> list[Path] | None:
-    if folder.endswith(_CACHES):
+def _kind(tree: Tree, folder: str, caches: tuple[str, ...]) -> list[Path] | None:
+    if folder.endswith(caches):
         return tree.caches
     if folder.endswith("/node_modules"):
         return tree.node_modules
