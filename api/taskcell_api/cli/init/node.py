@@ -10,6 +10,7 @@ _DEBIANS = (18, 20, 4)
 _IMAGES = [(major, 99, 99) for major in (22, 24, 20, 26, 18, 16)]
 _PNPM_OF_LOCK = {5: "7", 6: "8"}
 _LOCKED_ENGINE = re.compile(r"""engines"?: \{[^{}]{0,200}?\bnode"?: *["']?([^"',}\n]{1,200})""")
+_ALIAS = re.compile(r"^ *(lts/([a-z]{1,20}|\*|-[0-9])|node|stable|latest)(?!\S)", re.MULTILINE)
 _REGISTRY = '"$(npm config get registry)"'  # of the three, only npm is told of the host's
 
 
@@ -81,7 +82,12 @@ def _has_script(package: Table, name: str) -> bool:
 
 def _choose_image(stack: Stack, folder: Folder, package: Table) -> None:
     pins = (folder.text(".nvmrc"), folder.text(".node-version"), package.text("volta", "node"))
-    pinned = next(filter(None, map(version_in, pins)), None)
+    pin = next((each for each in map(str.lower, pins) if _ALIAS.search(each) or version_in(each)), "")
+    if alias := _ALIAS.search(pin):
+        tag = "latest" if not alias[2] else alias[2] if alias[2].isalpha() else "lts"
+        stack.image, stack.why_image = f"node:{tag}", f"it is pinned to nvm's `{alias[1]}`"
+        return
+    pinned = version_in(pin)
     own = package.text("engines", "node")
     locks = folder.text("package-lock.json") + folder.text("pnpm-lock.yaml")
     ranges = {own, *_LOCKED_ENGINE.findall(locks)}
