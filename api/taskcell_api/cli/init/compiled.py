@@ -3,6 +3,7 @@
 import re
 
 from taskcell_api.cli.init.folder import Folder
+from taskcell_api.cli.init.go_settings import go_settings
 from taskcell_api.cli.init.stack import Stack
 from taskcell_api.cli.init.versions import spelled, version_in
 
@@ -12,6 +13,7 @@ _NO_PRESET = (
     "{what} no built-in registry preset. List the hosts that `{command}` reaches under `hosts`, "
     "or define `registries.{preset}` in the operator's config.yaml."
 )
+_REDIRECTS = "A registry may redirect to another host. The result names each denied one: add it to `hosts`."
 
 
 def go(folder: Folder) -> Stack | None:
@@ -20,14 +22,26 @@ def go(folder: Folder) -> Stack | None:
     has_workspace = folder.has("go.work")
     stack = Stack("Go workspace" if has_workspace else "Go", "go", "golang-go gcc libc6-dev")
     stack.check = ["go test $(go list -m -f '{{.Dir}}/...')" if has_workspace else "go test ./..."]
-    if folder.has("go.sum", "go.work.sum", "*/go.sum") and not folder.has("vendor/modules.txt"):
+    if (has_workspace or folder.has("go.sum", "*/go.sum")) and not folder.has("vendor/modules.txt"):
         stack.setup = ["go mod download"]
-        stack.advice = [_NO_PRESET.format(what="Go modules have", command=stack.setup[0], preset="go")]
+        _reach_modules(stack)
     line = re.search(r"^go +(\S+)", folder.text("go.work") + folder.text("go.mod"), re.MULTILINE)
     if line and (wanted := version_in(line[1])[:2]) > _DEBIANS_GO:
         stack.image = f"golang:{spelled(wanted)}"
         stack.why_image = f"it needs Go {spelled(wanted)}, and Debian has {spelled(_DEBIANS_GO)}"
     return stack
+
+
+def _reach_modules(stack: Stack) -> None:
+    settings = go_settings()
+    stack.hosts, stack.env = settings.hosts, settings.env
+    if settings.hosts:
+        stack.advice.append("Go's hosts, and any GOPROXY, come from your own Go settings. Look them over.")
+    else:
+        stack.advice.append(_NO_PRESET.format(what="Go modules have", command=stack.setup[0], preset="go"))
+    if settings.had_login:
+        stack.advice.append("The login in your GOPROXY is left out, so tasks reach that proxy without one.")
+    stack.advice.append(_REDIRECTS)
 
 
 def rust(folder: Folder) -> Stack | None:
@@ -40,7 +54,10 @@ def rust(folder: Folder) -> Stack | None:
     stack.check = ["cargo test --offline --workspace" if has_workspace else "cargo test --offline"]
     has_dependencies = any(manifest.names(f"{kind}dependencies") for kind in ("", "dev-", "build-"))
     if has_dependencies or has_workspace:
-        stack.advice = [_NO_PRESET.format(what="Cargo has", command="cargo fetch", preset="cargo")]
+        stack.advice = [
+            _NO_PRESET.format(what="Cargo has", command="cargo fetch", preset="cargo"),
+            _REDIRECTS,
+        ]
 
     channel = folder.toml("rust-toolchain.toml").text("toolchain", "channel") or folder.text("rust-toolchain")
     least = manifest.text("package", "rust-version") or manifest.text("workspace", "package", "rust-version")

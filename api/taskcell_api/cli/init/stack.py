@@ -14,4 +14,9 @@ class Stack:
     setup: list[str] = field(default_factory=list)
     check: list[str] = field(default_factory=list)
     hosts: list[str] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
     advice: list[str] = field(default_factory=list)
+
+    @property
+    def language(self) -> str:
+        return self.name.split()[0]
