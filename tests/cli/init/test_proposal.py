@@ -11,11 +11,22 @@ from taskcell_api.cli.init.proposal import propose
 from taskcell_api.cli.init.versions import accepts
 
 TESTED = {"scripts": {"test": "node --test"}}
+GO = {"go.mod": "module a\n\ngo 1.22\n", "go.sum": ""}
 DEBIANS_NODE = "command -v npm || (apt-get update && apt-get install -y --no-install-recommends nodejs npm)"
 
 
 @pytest.fixture
-def proposed(tmp_path):
+def programs(tmp_path_factory, monkeypatch):
+    """All that is on PATH, so that this machine's Go settings play no part."""
+    folder = tmp_path_factory.mktemp("programs")
+    monkeypatch.setenv("PATH", str(folder))
+    for name in ("GOPROXY", "GOSUMDB", "GOENV"):
+        monkeypatch.delenv(name, raising=False)
+    return folder
+
+
+@pytest.fixture
+def proposed(tmp_path, programs):
     def proposed(files, image=None):
         for name, content in files.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -53,6 +64,9 @@ def test_pip_installs_what_the_tests_need(proposed, files, setup):
         ({"package.json": {"engines": {"node": "^18.18 || >=20"}}}, None),
         ({"package.json": {"engines": {"node": ">=24"}}}, "node:24"),
         ({"package.json": {}, ".nvmrc": "v20.11.0\n"}, "node:20"),
+        ({"package.json": {}, ".nvmrc": "lts/Jod\n", ".node-version": "18"}, "node:jod"),
+        ({"package.json": {}, ".nvmrc": "lts/*\n"}, "node:lts"),
+        ({"package.json": {}, ".nvmrc": "# since 2024\nnode"}, "node:latest"),
         ({"package.json": {}, "package-lock.json": {"a": {"engines": {"node": ">=20.19"}}}}, "node:22"),
         ({"package.json": {}, "pnpm-lock.yaml": "a:\n  engines: {node: ^20.1 || >=24}"}, "node:24"),
         ({"go.mod": "module a\n\ngo 1.23.4\n"}, "golang:1.23"),
@@ -102,7 +116,7 @@ def test_a_given_image_or_a_devcontainers_replaces_debians_packages(proposed):
     file, _ = proposed({"package.json": TESTED, ".nvmrc": "20"}, image="images.test/node:1")
     assert (file.image, file.prepare) == ("images.test/node:1", None)
     file, advice = proposed({".devcontainer.json": {"image": "a", "onCreateCommand": "b", "mounts": ["c"]}})
-    assert file == ProjectFile(check="npm run test")
+    assert file == ProjectFile(setup="sh -c b &&\nnpm install --no-package-lock", check="npm run test")
     assert ("gives image, setup" in advice, "mounts" in advice) == (True, True)
 
 
@@ -141,3 +155,60 @@ def test_what_cannot_be_understood_is_refused(proposed, files, message):
 )
 def test_version_ranges_are_read_in_each_tools_spelling(accepting, refusing):
     assert (accepts(accepting, (3, 11, 2)), accepts(refusing, (3, 11, 2))) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("proxy", "database", "hosts", "passed_on"),
+    [
+        ("https://me:hunter2@a.test/go/,direct", "off", ("a.test",), "https://a.test/go/,direct"),
+        ("file:///x,a.test:8443|off", "b.test+key", ("a.test:8443", "b.test"), "https://a.test:8443|off"),
+        ("http://a.test", "b.test+key https://me:hunter2@c.test/b", ("a.test", "c.test"), "http://a.test"),
+        ("direct", "b.test", (), None),
+        ("https://[,https://hunter2/x@a.test", "", (), None),
+    ],
+)
+def test_gos_hosts_come_from_the_users_variables(proposed, monkeypatch, proxy, database, hosts, passed_on):
+    monkeypatch.setenv("GOPROXY", proxy)
+    monkeypatch.setenv("GOSUMDB", database)
+    file, advice = proposed(GO)
+    assert (file.hosts, file.env.get("GOPROXY")) == (hosts, passed_on)
+    assert ("registries.go" in advice, "redirect" in advice) == (not hosts, True)
+    assert "hunter2" not in f"{file}{advice}"
+
+
+@pytest.mark.parametrize(("own", "env"), [("usual.test", {}), ("own.test", {"GOPROXY": "https://own.test"})])
+def test_go_is_asked_away_from_the_repository_and_its_default_is_not_passed_on(proposed, programs, own, env):
+    (programs / "go").write_text(f"""#!/bin/sh
+[ "$(pwd -P) $GOTOOLCHAIN" = "/ local" ] || exit 1
+case "$2 $GOENV" in
+GOSUMDB*) echo sums.test ;;
+*off) echo https://usual.test ;;
+*) echo https://{own} ;;
+esac""")
+    (programs / "go").chmod(0o755)
+    file, _ = proposed(GO)
+    assert (set(file.hosts), file.env) == ({own, "sums.test"}, env)
+
+
+def test_a_go_workspace_downloads_unless_it_is_vendored(proposed):
+    assert proposed({"go.work": "use ./services/a", "services/a/go.sum": ""})[0].setup == "go mod download"
+    assert proposed({"vendor/modules.txt": ""})[0].setup is None
+
+
+def test_a_devcontainers_commands_run_first_in_a_shell_of_their_own(proposed):
+    file, _ = proposed({".devcontainer.json": {"postCreateCommand": "cd a; make # all"}, "test_a.py": ""})
+    assert file.setup == "sh -c 'cd a; make # all' &&\npip install pytest"
+
+
+@pytest.mark.parametrize("image", [None, "golang:1.22"])
+def test_one_languages_image_gets_the_others_tools_from_debian(proposed, image):
+    file, _ = proposed({**GO, "package.json": TESTED}, image)
+    assert (file.image, file.prepare) == ("golang:1.22", DEBIANS_NODE)
+    file, _ = proposed({"requirements.txt": "a"}, image)
+    assert file.image == "golang:1.22"
+    assert file.prepare.startswith(f"({DEBIANS_NODE}) &&\n(command -v pip || ")
+
+
+def test_no_image_is_named_where_two_languages_need_their_own(proposed):
+    file, advice = proposed({**GO, "package.json": TESTED, ".nvmrc": "22"})
+    assert (file.image, advice.count("Make one image for all")) == (None, 2)

@@ -16,6 +16,9 @@ from taskcell_api.cli.init.folder import Folder
 from taskcell_api.cli.init.node import node
 from taskcell_api.cli.init.python import python
 from taskcell_api.cli.init.stack import Stack
+from taskcell_api.cli.init.toolchains import installation, needed_image
+
+_Fields = dict[str, str | list[str] | dict[str, str]]
 
 _KINDS = (python, node, go, rust)
 _NO_PART = ("docs", "doc", "examples", "node_modules", "scripts", "third_party", "vendor", "venv")
@@ -25,6 +28,7 @@ _COMMENTS = {
     "prepare": "Runs once, as root, without the repository.",
     "setup": "Runs in every VM, on that VM's commit.",
     "check": "Each must pass in a fresh VM, with no network.",
+    "env": "For setup, the agent and the checks. No place for a secret.",
     "hosts": "Requests. The submitter grants them, such as with --allow-project-hosts.",
 }
 
@@ -32,7 +36,7 @@ _COMMENTS = {
 @dataclass(frozen=True)
 class Proposal:
     found: list[str]
-    fields: dict[str, str | list[str]]
+    fields: _Fields
     advice: list[str]
     image: str | None  # that tasks will have, which may be the devcontainer's
 
@@ -53,7 +57,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 def propose(root: Folder, image: str | None) -> Proposal:
-    """`image` is the user's choice, and is taken to have the toolchain."""
+    """`image` is the user's choice, and is taken to have the toolchain if only one is needed."""
     stacks = _stacks(root) or [stack for part in _parts(root) for stack in _within(root, part)] or _make(root)
     if not stacks:
         raise BadInput(
@@ -69,39 +73,27 @@ def propose(root: Folder, image: str | None) -> Proposal:
             advice.append(f"{name} gives {', '.join(keys)}. `devcontainer: false` would leave it unread.")
         advice += [read.notice] if read.notice else []
 
-    prepare = [step for stack in stacks for step in stack.prepare]
     if not (image or given.image):
-        image, installation = _toolchain(stacks, advice)
-        prepare = [*installation, *prepare]
+        image = needed_image(stacks, advice)
+    prepare = installation(stacks, image or given.image, advice)
+    prepare += (step for stack in stacks for step in stack.prepare)
+    setup = [step for stack in stacks for step in stack.setup]
+    if setup and given.setup:  # ours replaces it; in a shell of its own, its `cd` or `exit` ends with it
+        setup.insert(0, shlex.join(("sh", "-c", given.setup)))
+        advice.append(f"`setup` begins with a copy of the commands in {name}. Keep the two in step.")
     checks = [check for stack in stacks for check in stack.check]
     if not checks:
         advice.append("No tests were found. Add a `check`, or every change will need review.")
-    fields: dict[str, str | list[str]] = {
+    fields: _Fields = {
         "image": image or "",
         "prepare": " &&\n".join(dict.fromkeys(prepare)),
-        "setup": "" if given.setup else " &&\n".join(step for stack in stacks for step in stack.setup),
+        "setup": " &&\n".join(setup),
         "check": checks,
+        "env": {key: text for stack in stacks for key, text in stack.env.items()},
         "hosts": sorted({host for stack in stacks for host in stack.hosts}),
     }
-    kept = {key: value for key, value in fields.items() if value} or {"check": []}
+    kept: _Fields = {key: value for key, value in fields.items() if value} or {"check": []}
     return Proposal([stack.name for stack in stacks], kept, list(dict.fromkeys(advice)), image or given.image)
-
-
-def _toolchain(stacks: list[Stack], advice: list[str]) -> tuple[str | None, list[str]]:
-    """One language's own image, or else Debian's packages, which a later `--image` makes needless."""
-    needy = [stack for stack in stacks if stack.image]
-    if needy and len({stack.name.split()[0] for stack in stacks}) == 1:
-        advice.append(f"It names the image {needy[0].image}, because {needy[0].why_image}.")
-        return needy[0].image, []
-    advice += (
-        f"{stack.name}: {stack.why_image}. Make one image for all with `taskcell image build`, and name it."
-        for stack in needy
-    )
-    install = "command -v {} || (apt-get update && apt-get install -y --no-install-recommends {})"
-    steps = list(
-        dict.fromkeys(install.format(each.program, each.packages) for each in stacks if each.packages)
-    )
-    return None, [f"({step})" for step in steps] if len(steps) > 1 else steps
 
 
 def _stacks(folder: Folder) -> list[Stack]:
