@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 
 from taskcell.core.errors import BadInput
+from taskcell.core.ids import task_of
 from taskcell.core.result import Outcome
 from taskcell.core.task import TaskSpec
 from taskcell.core.units import GIB
@@ -89,7 +90,7 @@ def test_a_silent_hosts_run_goes_to_another_and_it_can_neither_deliver_nor_finis
     assert theirs.take(second) is Duty.RUN
     assert not ours.finish(result_of(run))
     assert theirs.finish(lost(second))
-    task = records.page("default", None, 1).tasks[0]
+    task = records.find("default", task_of(run))
     assert (task.run, task.state, len(records.history(task.id))) == (second, "finished", 2)
 
 
@@ -133,7 +134,7 @@ def test_a_run_that_requires_full_enforcement_waits_while_the_only_such_host_is_
 def test_a_runs_first_result_stands(engine, records, ours, run):
     assert ours.finish(result_of(run, Outcome.PR))
     assert ours.finish(result_of(run, Outcome.NEEDS_REVIEW))
-    assert (records.page("default", None, 1).tasks[0].result.outcome, ours.take(run)) == (Outcome.PR, None)
+    assert (records.find("default", task_of(run)).result.outcome, ours.take(run)) == (Outcome.PR, None)
 
 
 def test_credentials_last_through_a_retry_and_are_then_erased(tmp_path, engine, records, ours):

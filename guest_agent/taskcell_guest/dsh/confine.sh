@@ -20,6 +20,10 @@ create() {
     [ -d "$1" ] || command -p mkdir -p -- "$1" 2>/dev/null
 }
 
+# The first argument says where to look for it. PATH has folders that a confined command may write to.
+bwrap=$(PATH=$1 command -v bwrap) || bwrap=/usr/bin/bwrap
+shift
+
 writable='' done=''
 for argument; do
     shift
@@ -45,4 +49,4 @@ for argument; do
     fi
     set -- "$@" "$argument"
 done
-exec bwrap "$@"
+exec "$bwrap" "$@"

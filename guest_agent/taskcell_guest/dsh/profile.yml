@@ -24,7 +24,7 @@
 # A named runner is not probed. The probe allows five seconds, which an emulated guest can miss.
 - id: sandbox
   config:
-    runnerCommand: [sh, /run/taskcell/harness/confine.sh]
+    runnerCommand: [/bin/sh, /run/taskcell/harness/confine.sh, "/usr/bin:/bin:/usr/local/bin"]
     runnerFailureSignatures: ["bwrap: "]
 
 # Terminals, which dsh bundles but leaves off, and our own tool for language servers.

@@ -8,6 +8,6 @@
     - id: sandbox
       name: "@deepseek-ai/dsh-sandbox-local"
       config:
-        runnerCommand: [sh, /run/taskcell/provider/confine.sh]
+        runnerCommand: [/bin/sh, /run/taskcell/provider/confine.sh, "/usr/bin:/bin:/usr/local/bin"]
         runnerFailureSignatures: ["bwrap: "]
     - {id: provider, name: /run/taskcell/provider/provider.mjs}
