@@ -42,10 +42,11 @@ def test_each_vm_has_its_own_service_from_before_setup(fast_tasks):
         fast_tasks,
         services=[
             {"name": "counter", **counter},
-            {"name": "brief", "run": "sleep 0.5; exit 7", "ready": "true"},
+            {"name": "brief", "run": "until rm /tmp/stop; do sleep 0.1; done; exit 7", "ready": "true"},
         ],
         env={"WORD": "new"},
-        command='curl -s "$URL"; sleep 1; echo "$WORD" >note',
+        command='curl -s "$URL"; echo "$WORD" >note; touch /tmp/stop; '
+        "while [ -e /tmp/stop ]; do sleep 0.1; done; sleep 1",
         check='curl -s "$URL" | grep -x "call 1" && grep -x new note',
     )
     ended = fast_tasks.run(repo, *flags)
@@ -61,14 +62,14 @@ def test_each_vm_has_its_own_service_from_before_setup(fast_tasks):
 
 @pytest.mark.fast
 @pytest.mark.parametrize(
-    ("run", "why"),
+    ("run", "timeout", "why"),
     [
-        ("echo no such port; exit 3", "ended with exit code 3 before it was ready"),
-        ("echo no such port; sleep 99", "was not ready within"),
+        ("echo no such port; exit 3", 600, "ended with exit code 3 before it was ready"),
+        ("echo no such port; sleep 99", 3, "was not ready within"),
     ],
 )
-def test_a_service_that_does_not_start_ends_the_run_with_its_last_words(fast_tasks, run, why):
-    flags = task_file(fast_tasks, services=[{"name": "db", "run": run, "port": 8123, "timeout": 1}])
+def test_a_service_that_does_not_start_ends_the_run_with_its_last_words(fast_tasks, run, timeout, why):
+    flags = task_file(fast_tasks, services=[{"name": "db", "run": run, "port": 8123, "timeout": timeout}])
     ended = fast_tasks.run(fast_tasks.repo(BUGGY), *flags, "--command", "touch x")
 
     assert ended.verdict == ["setup_failed"]
@@ -80,7 +81,8 @@ def test_a_service_that_does_not_start_ends_the_run_with_its_last_words(fast_tas
 @pytest.mark.fast
 def test_a_change_that_breaks_a_service_fails_its_checks(fast_tasks):
     flags = task_file(
-        fast_tasks, services=[{"name": "db", "run": "cat /workspace/db.conf", "ready": "sleep 0.3"}]
+        fast_tasks,
+        services=[{"name": "db", "run": "cat /workspace/db.conf", "ready": "cat /workspace/db.conf"}],
     )
     ended = fast_tasks.run(
         fast_tasks.repo({"db.conf": ""}), *flags, "--command", "rm db.conf", "--check", "ls"

@@ -85,8 +85,7 @@ async def test_a_new_file_mode_closes_terminals_and_restarts_servers_under_it(ds
         await profile.offer_language_servers(task.guest, [marking])
         await task.guest.put("/workspace/a.py", b"import json\njson.loads\n")
         ask, opening = lsp("definition", "a.py", 2, 7), Call("terminal_open", type="shell")
-        _, _, before, _, _, interrupted = await answers(
-            task,
+        calls = (
             opening,
             typed("sleep 1000", run_in_background=True),
             ask,
@@ -94,6 +93,12 @@ async def test_a_new_file_mode_closes_terminals_and_restarts_servers_under_it(ds
             Call("job_output", job_id="pty-send-1", wait=True),
             typed("echo status $?"),
         )
+        # dsh tells the model that the job has ended. If that is late, it takes a model call of its own.
+        turn = await task.play(*calls, Say("Done."), Say("Noted."))
+        assert turn.completed, turn.error
+        _, _, before, _, _, interrupted = results(task.scripted)[-len(calls) :]
+        if turn.text == "Done.":
+            await task.play()
         assert "status 130" in interrupted
         assert "def loads(" in before
 
