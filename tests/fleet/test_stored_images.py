@@ -14,14 +14,14 @@ from taskcell.core.images import PinnedImage
 from taskcell.core.principal import Principal
 from taskcell.core.task import Base
 from taskcell.core.upload import TooLarge
-from taskcell.fleet import stored_images
 from taskcell.fleet.callers import Caller, Forbidden
-from taskcell.fleet.image_views import ImageArchive
+from taskcell.fleet.images import store as stored_images
+from taskcell.fleet.images.store import StoredImages
+from taskcell.fleet.images.views import ImageArchive
 from taskcell.fleet.leases import Leases
 from taskcell.fleet.objects import FolderObjects
 from taskcell.fleet.records import Records
 from taskcell.fleet.sessions import Sessions
-from taskcell.fleet.stored_images import StoredImages
 from tests.support.records import HOST, execute, new_task, result_of, start
 
 ADA = Caller(Principal(name="ada", kind="person"), "default", "a test", scopes=("submit",))

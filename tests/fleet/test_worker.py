@@ -9,6 +9,7 @@ from pydantic import SecretStr
 from taskcell.core.home import Home
 from taskcell.core.task import TaskSpec
 from taskcell.fleet.bundles import Bundles
+from taskcell.fleet.images.store import StoredImages
 from taskcell.fleet.leases import Leases
 from taskcell.fleet.objects import FolderObjects
 from taskcell.fleet.records import Records
@@ -16,7 +17,6 @@ from taskcell.fleet.redaction import RedactingFormatter
 from taskcell.fleet.sealed_runs import SealedRuns
 from taskcell.fleet.sessions import Sessions
 from taskcell.fleet.station import Station
-from taskcell.fleet.stored_images import StoredImages
 from taskcell.fleet.trust import TrustedKeys
 from taskcell.fleet.uploads import Uploads
 from taskcell.fleet.vault import Vault

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from taskcell.run.apt_sources import for_image
+from taskcell.run.images.apt_sources import for_image
 from taskcell_images import RootImage
 from taskcell_images.oci.fitness import debian_release
 from taskcell_images.oci.tree import Tree

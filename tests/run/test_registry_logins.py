@@ -6,7 +6,7 @@ from pydantic import SecretStr
 
 from taskcell.core.errors import BadInput
 from taskcell.core.images import parse_image
-from taskcell.run.registry_logins import find_login, login_in, logins_for
+from taskcell.run.images.logins import find_login, login_in, logins_for
 
 AUTHS = {
     "one.test": {"auth": "T05F"},

@@ -14,7 +14,7 @@ from taskcell.core.images import LocalImage, parse_image
 from taskcell.core.recipes import IMAGE_NAME, require_small_archive
 from taskcell.core.task import TaskSpec
 from taskcell.core.units import format_size
-from taskcell.fleet.image_views import ImageArchive, ImagePage, ImageView
+from taskcell.fleet.images.views import ImageArchive, ImagePage, ImageView
 from taskcell_api.calls.binding import Calls, call
 from taskcell_api.connection import C, Connection
 from taskcell_api.layouts import as_archive

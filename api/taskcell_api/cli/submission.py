@@ -16,7 +16,7 @@ from taskcell.core.images import located_image
 from taskcell.core.remote import is_upload, is_url
 from taskcell.core.task import Line, OneOrMany, TaskSpec
 from taskcell.policy.document import Policy
-from taskcell.run.registry_logins import logins_for
+from taskcell.run.images.logins import logins_for
 
 
 def _policy_form(value: object) -> str:

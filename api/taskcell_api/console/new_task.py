@@ -12,7 +12,7 @@ from taskcell.core.remote import TOKEN_VARIABLES, is_upload
 from taskcell.fleet.access.policies import MAX_POLICIES, StoredPolicies
 from taskcell.fleet.access.secrets import MAX_SECRETS, Secrets
 from taskcell.fleet.callers import Caller
-from taskcell.fleet.image_names import MAX_NAMES, ImageNames
+from taskcell.fleet.images.names import MAX_NAMES, ImageNames
 from taskcell.fleet.listing import Listing
 from taskcell_api.console.pages import needs, render
 from taskcell_api.console.task_form import LABELS, TaskForm, in_the_forms_words

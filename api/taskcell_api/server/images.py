@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Path, Query, Request
 
 from taskcell.core.recipes import IMAGE_NAME, require_small_archive
-from taskcell.fleet.image_views import ImageArchive, ImagePage, ImageView
-from taskcell.fleet.stored_images import StoredImages
+from taskcell.fleet.images.store import StoredImages
+from taskcell.fleet.images.views import ImageArchive, ImagePage, ImageView
 from taskcell_api.server.parameters import CURSOR, Limit
 from taskcell_api.server.routes import Authenticated, Backed
 from taskcell_api.server.uploads import BINARY_BODY, streamed_body

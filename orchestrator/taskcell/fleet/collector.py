@@ -22,10 +22,10 @@ from taskcell.delivery.trimming import trim
 from taskcell.fleet import webhooks
 from taskcell.fleet.bundles import Bundles
 from taskcell.fleet.copies import COPIES
+from taskcell.fleet.images.store import StoredImages
 from taskcell.fleet.objects import Objects
 from taskcell.fleet.queue import Sender
 from taskcell.fleet.search.index import catch_up, forget_run
-from taskcell.fleet.stored_images import StoredImages
 from taskcell.fleet.tables.runs import ArchiveRow, RunRow
 from taskcell.fleet.uploads import Uploads
 from taskcell.fleet.views import Collected, GcReport, Removal

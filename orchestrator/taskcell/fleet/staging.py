@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from taskcell.fleet.database import patiently
 from taskcell.fleet.entrants import with_entrants
+from taskcell.fleet.images.for_runs import RunImages
 from taskcell.fleet.records import Records
-from taskcell.fleet.run_images import RunImages
 from taskcell.fleet.station import Station
 from taskcell.run.order import Order
 

@@ -11,6 +11,7 @@ from taskcell.core.principal import Principal
 from taskcell.fleet.bundles import Bundles
 from taskcell.fleet.capacity import max_runs, max_sandboxes
 from taskcell.fleet.database import migrate, sqlite_engine
+from taskcell.fleet.images.store import StoredImages
 from taskcell.fleet.leases import TERM, Host, Leases
 from taskcell.fleet.node import Node, assemble
 from taskcell.fleet.objects import FolderObjects
@@ -19,7 +20,6 @@ from taskcell.fleet.scheduler import Scheduler
 from taskcell.fleet.sealed_runs import SealedRuns
 from taskcell.fleet.sessions import Sessions
 from taskcell.fleet.station import Station
-from taskcell.fleet.stored_images import StoredImages
 from taskcell.fleet.tasks import Tasks
 from taskcell.fleet.trust import TrustedKeys
 from taskcell.fleet.uploads import Uploads

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 from taskcell.fleet.custody import Custody
+from taskcell.fleet.images.store import StoredImages
 from taskcell.fleet.leases import Leases
 from taskcell.fleet.sealed_runs import SealedRuns
 from taskcell.fleet.sessions import Sessions
-from taskcell.fleet.stored_images import StoredImages
 from taskcell.fleet.trust import TrustedKeys
 from taskcell.fleet.uploads import Uploads
 from taskcell.fleet.vault import Vault

@@ -24,8 +24,8 @@ from taskcell.fleet.access.secrets import Secrets
 from taskcell.fleet.callers import Caller
 from taskcell.fleet.environment import environment_with, packed
 from taskcell.fleet.follow_ups import FollowUps
-from taskcell.fleet.image_names import ImageNames
-from taskcell.fleet.image_pins import ImagePins
+from taskcell.fleet.images.names import ImageNames
+from taskcell.fleet.images.pins import ImagePins
 from taskcell.fleet.objects import Objects
 from taskcell.fleet.records import NewTask, Records
 from taskcell.fleet.sealed_runs import SealedRuns

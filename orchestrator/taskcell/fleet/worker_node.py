@@ -14,6 +14,7 @@ from taskcell.fleet.bundles import Bundles
 from taskcell.fleet.custody import BucketCustody
 from taskcell.fleet.database import OUTAGES, persist
 from taskcell.fleet.housekeeping import tidy
+from taskcell.fleet.images.store import StoredImages
 from taskcell.fleet.leases import Host, Leases
 from taskcell.fleet.link.server import answering
 from taskcell.fleet.link.tls import listening_context
@@ -22,7 +23,6 @@ from taskcell.fleet.queue import consuming
 from taskcell.fleet.sealed_runs import SealedRuns
 from taskcell.fleet.sessions import Sessions
 from taskcell.fleet.station import Station
-from taskcell.fleet.stored_images import StoredImages
 from taskcell.fleet.trust import TrustedKeys
 from taskcell.fleet.uploads import Uploads
 from taskcell.fleet.worker import Worker

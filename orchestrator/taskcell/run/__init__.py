@@ -2,4 +2,7 @@
 
 The steps gather `Findings`; `verdict` judges them with no I/O; `conclusion` signs and seals. A step that
 cannot go on raises `RunFailure`, whose reason joins the findings, so every path ends in a bundle.
+
+`project`, `images`, `parts` and `caching` make what a VM starts with. `lineage` and `attempts` build a
+run on the bundles of others.
 """

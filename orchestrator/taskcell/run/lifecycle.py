@@ -18,13 +18,13 @@ from taskcell.run.caching.obtaining import cached_setup
 from taskcell.run.conclusion import conclude
 from taskcell.run.context import Context
 from taskcell.run.halt import Halt
-from taskcell.run.image import with_image
+from taskcell.run.images.recipe import build_image
+from taskcell.run.images.root import with_image
 from taskcell.run.lineage.replay import replay
 from taskcell.run.network import Network
 from taskcell.run.order import Order, Site
 from taskcell.run.prepare import prepared
 from taskcell.run.readiness import get_ready
-from taskcell.run.recipe import build_image
 from taskcell.run.recovery import seal_abandoned
 from taskcell.run.reprove import reprove
 from taskcell.run.sandbox.door import Door

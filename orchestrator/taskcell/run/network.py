@@ -8,8 +8,8 @@ from taskcell.core.journal import Journal
 from taskcell.core.result import Denial
 from taskcell.gateway.egress import Egress
 from taskcell.gateway.registries import RegistrySet
-from taskcell.run.apt_sources import for_image
 from taskcell.run.equip import equip, host_extra_cas
+from taskcell.run.images.apt_sources import for_image
 from taskcell.run.order import Order
 from taskcell.run.switch import Switch
 from taskcell.vm.guest import Guest

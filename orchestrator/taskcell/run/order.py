@@ -16,7 +16,7 @@ from taskcell.policy.document import Policy
 from taskcell.policy.operator import OperatorConfig
 from taskcell.proof import Signer
 from taskcell.run.attempts.entrant import Entrant
-from taskcell.run.image_store import ImageStore
+from taskcell.run.images.store import ImageStore
 from taskcell.run.sealed import SealedRun
 from taskcell.vm.launcher import Launcher
 

@@ -16,7 +16,7 @@ from taskcell.core.reasons import ReasonCode
 from taskcell.core.remote import is_upload
 from taskcell.core.text import one_line
 from taskcell.run.context import Context
-from taskcell.run.registry_logins import login_in
+from taskcell.run.images.logins import login_in
 from taskcell_images import ImageError, RootImage, oci
 from taskcell_images.shelf import Shelf
 

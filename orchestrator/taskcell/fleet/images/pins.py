@@ -18,12 +18,12 @@ from taskcell.fleet.access.projects import Projects
 from taskcell.fleet.access.secrets import Secrets
 from taskcell.fleet.callers import Caller, Forbidden
 from taskcell.fleet.environment import environment_with
-from taskcell.fleet.image_views import ImageView
+from taskcell.fleet.images.store import StoredImages
+from taskcell.fleet.images.views import ImageView
 from taskcell.fleet.objects import Objects
-from taskcell.fleet.stored_images import StoredImages
 from taskcell.policy.names import HostPattern, Target
-from taskcell.run.image import pin_image
-from taskcell.run.registry_logins import Login, find_login, login_in
+from taskcell.run.images.logins import Login, find_login, login_in
+from taskcell.run.images.root import pin_image
 
 
 class ImagePins:

@@ -23,15 +23,15 @@ from taskcell.core.units import GIB, format_size
 from taskcell.core.upload import TooLarge
 from taskcell.fleet.callers import Caller
 from taskcell.fleet.database import patiently
-from taskcell.fleet.image_names import ImageNames, take_images_turn
-from taskcell.fleet.image_views import ImageArchive, ImageView
+from taskcell.fleet.images.names import ImageNames, take_images_turn
+from taskcell.fleet.images.views import ImageArchive, ImageView
 from taskcell.fleet.objects import Objects, Stored, collect_strays
 from taskcell.fleet.scratch import scratch_folder
 from taskcell.fleet.tables.images import ImageNameRow, ImageRow
 from taskcell.fleet.tables.runs import RunRow, TaskRow
 from taskcell.fleet.upload_store import writing
 from taskcell.fleet.views import State
-from taskcell.run.image import pin_image
+from taskcell.run.images.root import pin_image
 
 PROJECT_LIMIT = 50 * GIB
 KEPT = 7 * 86400.0  # seconds

@@ -12,8 +12,8 @@ from taskcell.core.images import PinnedImage
 from taskcell.core.reasons import ReasonCode
 from taskcell.core.text import one_line
 from taskcell.fleet.database import OUTAGES, patiently
-from taskcell.fleet.image_views import ImageArchive
-from taskcell.fleet.stored_images import StoredImages
+from taskcell.fleet.images.store import StoredImages
+from taskcell.fleet.images.views import ImageArchive
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from taskcell.core.ids import task_of
 from taskcell.fleet.access.paging import page_of
 from taskcell.fleet.callers import Caller, Forbidden
 from taskcell.fleet.database import take_turn
-from taskcell.fleet.image_views import ImagePage, ImageView
+from taskcell.fleet.images.views import ImagePage, ImageView
 from taskcell.fleet.tables.images import ImageNameRow, ImageRow
 from taskcell.fleet.tables.runs import RunRow, SessionRow
 from taskcell.fleet.views import State

@@ -20,16 +20,16 @@ from taskcell.core.text import HeadAndTail, one_line
 from taskcell.core.units import KIB
 from taskcell.core.variables import over_image
 from taskcell.proof.files import file_digest
-from taskcell.run.apt_sources import for_image
 from taskcell.run.context import Context
-from taskcell.run.image import pin_image, root_image
-from taskcell.run.image_archive import write_archive, write_layer
+from taskcell.run.images.apt_sources import for_image
+from taskcell.run.images.archive import write_archive, write_layer
+from taskcell.run.images.root import pin_image, root_image
 from taskcell.run.session import Session, open_session
 from taskcell.vm.guest import Command, Guest
 from taskcell_guest.wire.messages import Equipment
 from taskcell_images.oci import Limits
 
-_EXPORT = (resources.files(__package__) / "scripts/export.sh").read_text()
+_EXPORT = (resources.files(__package__) / "export.sh").read_text()
 _IDENTITY = ("/etc/hostname", "/etc/hosts", "/etc/machine-id", "/etc/resolv.conf", "/etc/gitconfig.taskcell")
 _NOT_FOUND = 127
 

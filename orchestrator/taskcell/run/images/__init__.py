@@ -1,0 +1,1 @@
+"""A run's image: its `root` disk, the `logins` that fetch it, and building one from a `recipe`."""
