@@ -113,7 +113,8 @@ async def test_a_new_file_mode_holds_from_the_next_call_of_the_same_turn(dsh):
                 await task.switch.answer(approval.id, answer("once"))
 
         assert (await turn).completed
-        assert (await files(task), await files(task, "/home/agent")) == (["first"], ["second"])
+        # `go` is the folder that confine.sh makes, in order to open it.
+        assert (await files(task), await files(task, "/home/agent")) == (["first"], ["go", "second"])
 
 
 async def test_what_dsh_waited_for_is_cancelled_when_it_dies(dsh):
