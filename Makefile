@@ -10,7 +10,7 @@ TEST_PACKAGES := curl git-lfs rsync openssl openssh-client default-jre-headless 
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo -H --preserve-env=TASKCELL_CACHE,CI env PATH="$$PATH" PYTHONDONTWRITEBYTECODE=1)
 PYTEST := $(AS_ROOT) $(BIN)/python -m pytest -q -p no:cacheprovider
 
-.PHONY: demo lint lock packages test-packages test test-quick test-fast test-vm test-firecracker test-long
+.PHONY: bench demo lint lock packages test-packages test test-quick test-fast test-vm test-firecracker test-long
 
 demo: $(READY)
 	@$(BIN)/taskcell demo
@@ -33,6 +33,11 @@ test-firecracker: $(READY) test-packages
 
 test-long: $(READY) test-packages
 	$(PYTEST) -m long
+
+# `make bench ROWS="start cli"` measures only those.
+bench: $(READY) test-packages
+	@mkdir -p build
+	$(AS_ROOT) $(BIN)/python -m bench $(ROWS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

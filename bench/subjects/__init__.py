@@ -1,0 +1,1 @@
+"""Each module has `measure(trial)`, which yields the figures of its rows."""
