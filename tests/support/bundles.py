@@ -33,8 +33,13 @@ class Anything(Event):
     value: JsonValue
 
 
-async def make_bundle(folder, *, exit_code=0, text="all is well", report=None, patch=PATCH, events=()):
-    """A run with one check. `text` is its prompt, a notice, the check's output and any reason's message."""
+async def make_bundle(
+    folder, *, exit_code=0, text="all is well", report=None, patch=PATCH, events=(), work=None
+):
+    """A run with one check. `text` is its prompt, a notice, the check's output and any reason's message.
+
+    `work` is awaited with the log, in the agent's place.
+    """
     log = await Log.create(folder, ORIGIN, SIGNER)
     writer = BundleWriter(folder, log, SIGNER)
     names = {"task": "t1", "run": "t1-1", "project": "default", "isolation": ISOLATION}
@@ -44,6 +49,8 @@ async def make_bundle(folder, *, exit_code=0, text="all is well", report=None, p
     await log.append(RunStarted(**names, principal=principal, spec=spec, base=base, policy={}))
     for event in (Notice(message=text), *events):
         await log.append(event)
+    if work:
+        await work(log)
     if report is None:
         outcome, subject = Outcome.PR, {"commit": COMMIT, "tree": TREE}
         await log.append(ChangeTaken(**subject, files=1, insertions=1, deletions=1))
