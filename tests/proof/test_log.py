@@ -25,11 +25,13 @@ from taskcell.proof import (
     read_verdict,
     verify,
 )
+from taskcell.proof.blobstore import MAX_SPOOLED
 from taskcell.proof.encoding import encode_json
 from taskcell.proof.layout import MAX_DATA, MAX_LINE
 from tests.support.bundles import BASE, ISOLATION, ORIGIN, SIGNER, Anything, Forger
 
 LOST = {"outcome": Outcome.NEEDS_REVIEW, "reasons": (Reason(code=ReasonCode.HOST_LOST, message="lost"),)}
+LARGE = bytes(MAX_SPOOLED + 1)
 VERDICT = Verdict(task="t", run="t-1", project="p", repository="/r", base=BASE, isolation=ISOLATION, **LOST)
 
 
@@ -77,7 +79,14 @@ async def test_cancelled_appends_leave_no_gap(log):
     assert (await log.checkpoint()).note == Forger(log.folder).checkpoint()
 
 
-@pytest.mark.parametrize("write", [lambda log: log.append(Anything(value=9)), lambda log: log.put_blob(b"9")])
+async def name_blob(log, content=b"small"):
+    await log.append(Anything(value=(digest := await log.put_blob(content))))
+    return digest
+
+
+@pytest.mark.parametrize(
+    "write", [lambda log: log.append(Anything(value=9)), name_blob, lambda log: log.put_blob(LARGE)]
+)
 async def test_a_failed_log_stays_failed_and_is_sealed_as_incomplete(log, monkeypatch, write):
     await fill(log, 2)
     with monkeypatch.context() as patch:
@@ -139,10 +148,11 @@ async def test_a_large_entry_moves_to_a_blob_and_a_huge_one_is_refused_alone(log
     assert values(log.folder) == ["x" * MAX_LINE]
 
 
-async def test_equal_blobs_are_stored_once_and_only_digests_name_them(log):
-    (digest,) = set(await asyncio.gather(*(log.put_blob(b"same") for _ in range(5))))
+@pytest.mark.parametrize("content", [b"small", LARGE], ids=["small", "large"])
+async def test_equal_blobs_are_stored_once_and_only_digests_name_them(log, content):
+    (digest,) = set(await asyncio.gather(*(name_blob(log, content) for _ in range(5))))
     assert os.listdir(log.folder / "blobs") == [digest]
-    assert read_blob(log.folder, digest) == b"same"
+    assert read_blob(log.folder, digest) == content
     with pytest.raises(NotFound):
         read_blob(log.folder, "../log.jsonl")
 

@@ -6,10 +6,13 @@ from taskcell.core.events.base import Event
 
 
 class Journal(Protocol):
-    """Both methods return once the data is durable, and raise `LogUnavailable` if it cannot be."""
+    """Both methods raise `LogUnavailable` once anything could not be written."""
 
     async def append(self, event: Event) -> int:
-        """Returns the entry's `seq`."""
+        """Returns the entry's `seq` once it is durable, and with it every blob that was put before."""
 
     async def put_blob(self, content: bytes) -> str:
-        """Returns the content's SHA-256 in hex. Equal contents are stored once."""
+        """Returns the content's SHA-256 in hex. Equal contents are stored once.
+
+        A blob is there for the entry that names it: count on it only once an append has returned.
+        """

@@ -5,6 +5,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
+from io import FileIO
 from pathlib import Path
 from typing import IO
 
@@ -15,8 +16,8 @@ from taskcell.proof.layout import FILE_NAME, MAX_FILES, Fault
 _UNFINISHED = ".unfinished-"
 
 
-def sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+def sync_path(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:
@@ -42,11 +43,36 @@ def write_durably(
         (os.replace if replace else os.link)(draft, path)
     finally:
         draft.unlink(missing_ok=True)
-    sync_folder(path.parent)
+    sync_path(path.parent)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """No reader sees a part of it. It is not synced, so a crash may yet leave one."""
+    draft = f"{path.parent}/{_UNFINISHED}{path.name}"
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644)
+    try:
+        _write_all(descriptor, content)
+        os.replace(draft, path)
+    except OSError:
+        os.unlink(draft)
+        raise
+    finally:
+        os.close(descriptor)
+
+
+def append_durably(file: FileIO, content: bytes) -> None:
+    _write_all(file.fileno(), content)
+    os.fsync(file.fileno())
+
+
+def _write_all(descriptor: int, content: bytes) -> None:
+    rest = memoryview(content)
+    while rest:
+        rest = rest[os.write(descriptor, rest) :]
 
 
 def remove_unfinished(folder: Path) -> None:
-    """Remove what a crash in `write_durably` left."""
+    """Remove what a crash in `write_durably` or `write_whole` left."""
     for draft in folder.rglob(_UNFINISHED + "*"):
         draft.unlink()
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from taskcell.core.errors import BadInput, TaskcellError
-from taskcell.proof.files import sync_folder, write_durably
+from taskcell.proof.files import sync_path, write_durably
 from taskcell.proof.keys import KEY_FILE, PublicKey, Signer
 
 
@@ -64,7 +64,7 @@ class Keyring:
     def _within(self, name: str) -> Path:
         with suppress(FileExistsError):
             (self.folder / name).mkdir(mode=0o700)
-            sync_folder(self.folder)
+            sync_path(self.folder)
         return self.folder / name
 
     @contextmanager

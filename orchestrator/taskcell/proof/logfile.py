@@ -2,16 +2,18 @@
 
 import fcntl
 import os
-from contextlib import ExitStack, suppress
+from collections.abc import Mapping
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from taskcell.core.errors import Conflict
+from taskcell.proof.blobstore import BlobStore
 from taskcell.proof.checkpoint import Checkpoint
 from taskcell.proof.entries import claimed_seq, lines, parse_line
-from taskcell.proof.files import remove_unfinished, sync_folder, write_durably
+from taskcell.proof.files import append_durably, remove_unfinished, sync_path, write_durably
 from taskcell.proof.keys import PublicKey
-from taskcell.proof.layout import ATTESTATION, BLOBS, CHECKPOINT, DAMAGED_LOG, LOG, VERDICT, Fault
+from taskcell.proof.layout import ATTESTATION, CHECKPOINT, DAMAGED_LOG, LOG, VERDICT, Fault
 from taskcell.proof.merkle import Tree
 from taskcell.proof.statements import VerdictPredicate
 from taskcell.proof.stored import read_predicate
@@ -23,7 +25,7 @@ class LogFile:
         self.folder = folder
         self.tree = Tree()
         self._length = 0  # the bytes that are known to be durable
-        (folder / BLOBS).mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         with ExitStack() as undo:
             self._file = undo.enter_context((folder / LOG).open("ab", buffering=0))
             try:
@@ -32,21 +34,29 @@ class LogFile:
                 raise Conflict(f"the log in {folder} is still being written; wait for its run") from None
             if (folder / ATTESTATION).exists() or (fresh and self._file.tell()):
                 raise Conflict(f"{folder} already holds a run's log; each run needs a folder of its own")
-            self._recover(_signed_so_far(folder, key))
             remove_unfinished(folder)
-            self.blobs = set(os.listdir(folder / BLOBS))
-            for each in (folder / BLOBS, folder, folder.parent):
-                sync_folder(each)
+            self.blobs = undo.enter_context(closing(BlobStore(folder)))
+            self._recover(_signed_so_far(folder, key))
+            sync_path(folder)
+            sync_path(folder.parent)
             undo.pop_all()
 
-    def commit(self, leaves: list[bytes]) -> tuple[int, bytes]:
-        """Returns the tree's new size and root once the lines are on the disk."""
+    def commit(self, blobs: Mapping[str, bytes], leaves: list[bytes]) -> tuple[int, bytes]:
+        """Returns the tree's new size and root once the small blobs, and then the lines, are on the disk."""
+        if blobs:
+            self.blobs.store_small(blobs)
+        if leaves:
+            self._append(leaves)
+        return self.tree.size, self.tree.root
+
+    def close(self) -> None:
+        with self._file:
+            self.blobs.close()
+
+    def _append(self, leaves: list[bytes]) -> None:
         batch = b"\n".join(leaves) + b"\n"
         try:
-            rest = memoryview(batch)
-            while rest:
-                rest = rest[os.write(self._file.fileno(), rest) :]
-            os.fsync(self._file.fileno())
+            append_durably(self._file, batch)
         except OSError:
             # No caller was told that these lines happened, and no checkpoint will cover them.
             with suppress(OSError):
@@ -55,10 +65,6 @@ class LogFile:
         self._length += len(batch)
         for leaf in leaves:
             self.tree.append(leaf)
-        return self.tree.size, self.tree.root
-
-    def close(self) -> None:
-        self._file.close()
 
     def _recover(self, signed: list[Checkpoint]) -> None:
         unmet = {(each.size, each.root) for each in signed} - {(0, self.tree.root)}
@@ -74,8 +80,9 @@ class LogFile:
             if unmet:
                 raise Fault("it no longer matches a checkpoint that was signed for it")
             self._keep_damage(file)
-        self._file.truncate(self._length)
-        os.fsync(self._file.fileno())
+        if self._file.tell():
+            self._file.truncate(self._length)
+            os.fsync(self._file.fileno())
 
     def _is_next(self, line: bytes) -> bool:
         try:
