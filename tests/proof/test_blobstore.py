@@ -110,9 +110,10 @@ async def test_a_failed_flush_fails_the_log_and_closing_writes_the_files_anew(lo
 async def test_a_log_that_cannot_sync_its_blobs_on_closing_says_so_and_can_be_reopened(tmp_path, monkeypatch):
     log = await Log.create(tmp_path, ORIGIN, SIGNER)
     digests = await put_all(log)
-    with monkeypatch.context() as patch, pytest.raises(LogUnavailable, match="Input/output error"):
+    with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", broken_disk)
-        await log.close()
+        with pytest.raises(LogUnavailable, match="Input/output error"):
+            await log.close()
     (tmp_path / "blobs" / digests[1]).unlink()
     await (await Log.reopen(tmp_path, ORIGIN, SIGNER)).close()
     assert read_blob(tmp_path, digests[1]) == CONTENTS[1]

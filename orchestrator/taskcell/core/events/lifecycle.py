@@ -53,11 +53,11 @@ class VmStarted(Event):
     role: Literal["work", "check", "cache", "prepare"]
     restored: bool
     seconds: float
+    pooled: bool = False  # it was waiting in the warm pool
 
     def describe(self) -> str:
-        return (
-            f"{self.role} VM {'restored' if self.restored else 'booted'} in {format_duration(self.seconds)}"
-        )
+        how = "taken from the pool" if self.pooled else "restored" if self.restored else "booted"
+        return f"{self.role} VM {how} in {format_duration(self.seconds)}"
 
 
 class LayerUsed(Event):
