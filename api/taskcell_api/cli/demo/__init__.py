@@ -30,10 +30,10 @@ from taskcell_api.cli.terminal import Terminal
 from taskcell_api.cli.verify import print_verification, verification_json
 from taskcell_api.scripted_model import Call, Say, ScriptedModel, Step
 
-_PROMPT = "Fix the failing test"
-_CHECK = "python3 -m unittest"
+PROMPT = "Fix the failing test"
+CHECK = "python3 -m unittest"
 _REAL_MODELS = (DEFAULT_MODEL, "anthropic/claude-sonnet-4-5", "openai/gpt-5")
-_SCRIPT: tuple[Step, ...] = (
+SCRIPT: tuple[Step, ...] = (
     Call("read", file_path="pages.py"),
     Call(
         "edit",
@@ -41,7 +41,7 @@ _SCRIPT: tuple[Step, ...] = (
         old_string="items // per_page",
         new_string="(items + per_page - 1) // per_page",
     ),
-    Call("bash", command=_CHECK, description="Run the tests"),
+    Call("bash", command=CHECK, description="Run the tests"),
     Say("page_count rounded down, so a short last page was dropped. It now rounds up."),
 )
 
@@ -52,7 +52,7 @@ def demo(arguments: Namespace, terminal: Terminal) -> Exit:
         os.environ.pop("TASKCELL_TOKEN", None)
         terminal.note("The demo runs on this machine, and not on the fleet that TASKCELL_URL names.")
     require_ready()
-    flags = {"prompt": _PROMPT, "repo": ".", "check": _CHECK, "model_url": arguments.model_url}
+    flags = {"prompt": PROMPT, "repo": ".", "check": CHECK, "model_url": arguments.model_url}
     spec = from_flags(TaskSpec, flags | {"model": model or DEFAULT_MODEL})
     credentials = credentials_for(spec, Policy())
     if model and not credentials:
@@ -61,7 +61,7 @@ def demo(arguments: Namespace, terminal: Terminal) -> Exit:
     with ExitStack() as stack:
         client = stack.enter_context(connect(terminal))
         if model is None:
-            script = stack.enter_context(ScriptedModel(_SCRIPT))
+            script = stack.enter_context(ScriptedModel(SCRIPT))
             spec = spec.model_copy(update={"model_url": script.url("deepseek")})
             credentials = dict.fromkeys(spec.credentials, SecretStr("a-script-needs-no-key"))
         spec = spec.model_copy(update={"repo": str(_make_repository())})
@@ -95,9 +95,7 @@ def _real_model(arguments: Namespace) -> str | None:
 def _introduce(spec: TaskSpec, terminal: Terminal, *, scripted: bool) -> None:
     assert spec.repo is not None, "only a sandbox has none"
     terminal.note(f"{spec.repo} is a new repository with one bug. This is the task:")
-    terminal.note(
-        "  " + shlex.join(["submit-task", _PROMPT, "--repo", spec.repo, "--check", _CHECK]), "strong"
-    )
+    terminal.note("  " + shlex.join(["submit-task", PROMPT, "--repo", spec.repo, "--check", CHECK]), "strong")
     if scripted:
         terminal.note(
             "The model is scripted: it plays back a known fix. dsh, the VMs and the proof are real.\n"
