@@ -95,7 +95,7 @@ def test_failed_checks_go_back_to_the_same_session_and_the_next_try_is_checked_a
     ended, told = tried(fast_tasks, bash("touch notes"), Say("First."), bash(FIX), Say("Second."))
     first, second = (taken["commit"] for taken in ended.logged("change.taken"))
     assert (ended.verdict, ended.result["commit"]) == ("pr", second)
-    assert [vm["role"] for vm in ended.logged("vm.started")] == ["check", "work", "check", "check"]
+    assert sorted(vm["role"] for vm in ended.logged("vm.started")) == ["check", "check", "check", "work"]
     assert [check["commit"] for check in ended.logged("check.finished")][1:] == [first, second]
     assert all(words in told for words in ("First.", "taskcell cut", "199999\\n200000\\nstill subtracts"))
     assert len(told) < 60_000

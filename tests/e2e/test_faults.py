@@ -13,6 +13,7 @@ from tests.support.lanes import in_both_lanes, long_in_a_vm
 from tests.support.repos import FIX, branches
 from tests.support.servers import eventually
 from tests.support.tasks import scripted
+from tests.support.vms import vmm_pid
 
 
 def kept(ended):
@@ -26,12 +27,14 @@ def test_ctrl_c_in_the_middle_of_a_turn_keeps_the_work(tasks):
         tasks.start(tasks.repo(), "Fix it", "--check", "true", *flags, env=env) as process,
     ):
         eventually(lambda: len(model.requests) == 2, 800)
-        vmm = tasks.vmm_pid()
+        vms = tasks.server.home.vms
+        eventually(lambda: len(list(vms.glob("*/vmm.pid"))) == 2)  # a check VM stands by
+        vmms = [vmm_pid(folder) for folder in vms.glob("*/")]
         process.send_signal(signal.SIGINT)
         ended = tasks.finish(process)
     assert ended.verdict == ["cancelled"]
     assert kept(ended)
-    assert not Path(f"/proc/{vmm}").exists()
+    assert not any(Path(f"/proc/{vmm}").exists() for vmm in vmms)
 
 
 def test_a_killed_vmm_is_named(tasks):

@@ -43,7 +43,7 @@ class Context:
 
     @cached_property
     def layers(self) -> Layers:
-        return Layers(self.journal)
+        return Layers(self.journal, self.halt)
 
     @cached_property
     def parts(self) -> Supply:

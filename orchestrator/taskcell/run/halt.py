@@ -1,11 +1,13 @@
 """Stops whatever step a run is in, while leaving it able to save its work and clean up."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from taskcell.core.errors import RunFailure
-from taskcell.core.reasons import Reason
+from taskcell.core.reasons import Reason, ReasonCode
+
+_HOST_FAILED = Reason(code=ReasonCode.HOST_LOST, message="The host failed. See the server's log.")
 
 
 class Halt:
@@ -41,3 +43,30 @@ class Halt:
             raise
         finally:
             self._scopes.discard(scope)
+
+    @asynccontextmanager
+    async def alongside(self, step: Callable[[], Awaitable[object]]) -> AsyncIterator[None]:
+        """Takes the step while the body runs. Leaving waits for both, and raises the first failure.
+
+        A failure halts the other side and does not cancel it, so that it still logs and cleans up.
+        """
+        failures: list[Exception] = []
+
+        def fail(error: Exception) -> None:
+            failures.append(error)
+            self.trigger(error.reason if isinstance(error, RunFailure) else _HOST_FAILED)
+
+        async def take() -> None:
+            try:
+                await step()
+            except Exception as error:
+                fail(error)
+
+        async with asyncio.TaskGroup() as group:
+            group.create_task(take())
+            try:
+                yield
+            except Exception as error:
+                fail(error)
+        if failures:
+            raise failures[0]

@@ -1,34 +1,33 @@
 """One of a run's VMs: its guest, its gate to the network, and the commands that it runs."""
 
-import asyncio
 import signal
 import time
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from taskcell.core.checks import Stage
-from taskcell.core.errors import RunFailure, VmFailure
-from taskcell.core.events.lifecycle import CheckFinished, CommandFinished, VmStarted
-from taskcell.core.reasons import Reason, ReasonCode
+from taskcell.core.errors import RunFailure
+from taskcell.core.events.lifecycle import CheckFinished, CommandFinished
+from taskcell.core.reasons import ReasonCode
 from taskcell.core.result import CommandResult
 from taskcell.core.text import HeadAndTail, one_line
-from taskcell.core.units import MIB, format_size
-from taskcell.core.variables import over_image
+from taskcell.core.units import MIB
 from taskcell.delivery.workbench import Change
 from taskcell.gateway.egress import Gate
 from taskcell.run.context import Context
 from taskcell.run.services import ServiceDown, serving
+from taskcell.run.standby import Standby
+from taskcell.run.starting import Role, equipped_vm
 from taskcell.run.witness import witnessing
 from taskcell.run.workspace import Workspace
 from taskcell.vm.channel import Service
 from taskcell.vm.guest import Command, Exit, Guest
-from taskcell.vm.launcher import Launched, LaunchRequest, Warmup
+from taskcell.vm.launcher import Launched, Warmup
 
 OUTPUT_LIMIT = MIB  # kept of each command, half from each end
 
-Role = Literal["prepare", "cache", "work", "check"]
 Step = Literal["prepare", "setup", "agent", "check"]
 
 
@@ -138,80 +137,32 @@ async def open_session(
     stage: Stage = "change",
     warmup: Warmup | None = None,
     services: Mapping[str, Service] | None = None,
+    standby: Standby | None = None,
 ) -> AsyncIterator[Session]:
     """A fresh VM in the setup phase, with the change's commit or else the base. Leaving destroys it."""
-    context.vms_started += 1
     layer = await context.layers.choose(change)
-    gate = context.network.egress.gate("setup")
-    request = LaunchRequest(
-        id=f"{context.order.run}-{context.vms_started}",
-        size=context.size,
-        disk=context.order.policy.limits.disk,
-        root=context.images.root,
-        warmup=warmup,
-        services={**gate.services, **(services or {})},
-        progress=context.progress,
-        seed=layer.disk if layer else context.seed,
-    )
-    async with AsyncExitStack() as stack:
-        started = time.monotonic()
-        async with context.halt.scope():
-            launched = await stack.enter_async_context(context.site.launcher.launch(request))
-        seconds = round(time.monotonic() - started, 3)
-        await context.journal.append(
-            VmStarted(vm=request.id, role=role, restored=launched.restored, seconds=seconds)
-        )
-        guest, commit = launched.guest, change.commit if change else context.workbench.base
-        workspace = Workspace(guest, context.workbench, context.order.policy.user)
-        try:
-            async with context.halt.scope():
-                own = await context.network.equip(guest, context.images.root)
-                environment = {**over_image(context.images.root.env, context.order.spec.variables), **own}
-                if role != "prepare":
-                    await workspace.receive(change, context.order.branch, layer.pack if layer else None)
-                    await context.parts.send(guest, change)
-            async with AsyncExitStack() as watch:
-                witness = witnessing(guest, context.journal, request.id, context.witness_quota)
-                await watch.enter_async_context(witness)
-                hints = layer.environment if layer else {}
-                yield Session(
-                    launched,
-                    gate,
-                    workspace,
-                    environment,
-                    context,
-                    role,
-                    commit,
-                    stage,
-                    hints,
-                    request.id,
-                    watch,
-                )
-        except RunFailure as failure:
-            await _note_shortages(context, guest)
-            raise await _root_cause(failure, launched) from None
-        await _note_shortages(context, guest)
-
-
-async def _root_cause(failure: RunFailure, launched: Launched) -> RunFailure:
-    """A call into a dead guest knows only that the channel is gone. The launcher knows why."""
-    if isinstance(failure, VmFailure):
-        with suppress(TimeoutError):
-            lost = await asyncio.wait_for(launched.lost(), 3)
-            return lost.__cause__ if isinstance(lost.__cause__, RunFailure) else lost
-    return failure
-
-
-async def _note_shortages(context: Context, guest: Guest) -> None:
-    try:
-        health = await guest.health()
-    except VmFailure:
-        return
-    limits = context.order.policy.limits
-    for short, name, limit in (
-        (health.oom_kills, "memory", limits.memory),
-        (health.disk_full, "disk", limits.disk),
+    waiting = await standby.take(layer) if standby else None
+    async with (
+        waiting or equipped_vm(context, role, layer, warmup, services) as vm,
+        AsyncExitStack() as watch,
     ):
-        if short:
-            message = f"The guest ran out of {name} ({format_size(limit)}). Raise limits.{name} in --policy."
-            context.findings.shortages.append(Reason(code=ReasonCode.VM_FAILED, message=message))
+        guest, commit = vm.launched.guest, change.commit if change else context.workbench.base
+        if role != "prepare":
+            async with context.halt.scope():
+                await vm.workspace.receive(change, context.order.branch, layer.pack if layer else None)
+                await context.parts.send(guest, change)
+        await watch.enter_async_context(witnessing(guest, context.journal, vm.id, context.witness_quota))
+        hints = layer.environment if layer else {}
+        yield Session(
+            vm.launched,
+            vm.gate,
+            vm.workspace,
+            vm.environment,
+            context,
+            role,
+            commit,
+            stage,
+            hints,
+            vm.id,
+            watch,
+        )

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from pathlib import Path
 
 from taskcell.core.checks import Standing
@@ -27,28 +27,37 @@ from taskcell.run.sandbox.door import Door
 from taskcell.run.scrutiny import divergence
 from taskcell.run.scrutiny.missing import briefing
 from taskcell.run.session import Session, open_session
+from taskcell.run.standby import Standby
 from taskcell.run.taking import salvage, take_change
 from taskcell.run.verdict import check_faults
 
 
 async def do_work(context: Context, door: Door) -> None:
-    """Leaves the agent's change, its last words and what the checks showed in the findings."""
-    spec, findings = context.order.spec, context.findings
-    heritage = await inherit(context)
-    examiner = await Examiner.begin(context, heritage.change)
+    """Leaves the agent's change, its last words and what the checks showed in the findings.
 
+    A run whose agent may try again has room for a check VM beside its work VM, and uses it from the start.
+    """
+    spec, findings = context.order.spec, context.findings
     retries = spec.retries if spec.check and not (spec.command or spec.report) else 0
+    heritage = await inherit(context)
+    examiner = await Examiner.of(context)
+    if not retries:
+        await examiner.begin(heritage.change)
+
     async with _comparing_log(context), AsyncExitStack() as work_vm:
-        agent, session, remarks = await start_agent(context, work_vm, heritage)
+        # The turn waits for both, so no model is paid for a task whose checks cannot start.
+        async with context.halt.alongside(examiner.check_base) if retries else nullcontext():
+            agent, session, remarks = await start_agent(context, work_vm, heritage)
         prompt, commits = opening_prompt(spec, [*briefing(context.parts.base), *remarks]), heritage.commits
         await work_vm.enter_async_context(door.opened(context, session))
         for tries in range(1, retries + 2):
-            change = await take_turn(context, session, agent, prompt, tries)
-            if tries > retries:
-                await work_vm.aclose()  # no turn can follow, so it need not share the host with a check VM
-            if change is None or spec.report:
-                break
-            await examiner.check(change)
+            async with Standby(context) if retries else nullcontext() as standby:
+                change = await take_turn(context, session, agent, prompt, tries)
+                if tries > retries:
+                    await work_vm.aclose()  # no turn can follow
+                if change is None or spec.report:
+                    break
+                await examiner.check(change, standby)
             if tries > retries or not (failures := await _failures(context, examiner)):
                 break
             await _send_back(context, change, tries)

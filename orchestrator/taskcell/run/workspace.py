@@ -1,6 +1,7 @@
 """Puts a commit into a guest's /workspace, and takes the guest's change back out as git objects."""
 
 import asyncio
+from collections.abc import Iterable
 from importlib import resources
 from pathlib import Path
 
@@ -23,6 +24,13 @@ class Workspace:
         self._guest = guest
         self._workbench = workbench
         self._received = workbench.base
+        self._is_stocked = False
+
+    async def stock(self, branch: str, since: Path | None = None) -> None:
+        """The part of `receive` that is the same for every commit, ahead of time."""
+        command = self._script("stock", self._workbench.object_format, branch)
+        await send_files(self._guest, command, await self._history(since), "the repository")
+        self._is_stocked = True
 
     async def receive(self, change: Change | None, branch: str, since: Path | None = None) -> None:
         """Check out the change's commit, or else the base, with its history.
@@ -31,10 +39,13 @@ class Workspace:
         """
         bench = self._workbench
         self._received = change.commit if change else bench.base
-        command = self._script(
-            "receive", bench.object_format, change.commit if change else bench.base, branch
-        )
-        await send_files(self._guest, command, await self._files(change, since), "the repository")
+        files: dict[str, bytes | Path] = _pack_files([change.pack] if change else [])
+        if self._is_stocked:
+            command = self._script("complete", self._received)
+        else:
+            command = self._script("receive", bench.object_format, branch, self._received)
+            files |= await self._history(since)
+        await send_files(self._guest, command, files, "the repository")
 
     async def mark(self) -> None:
         """The change is whatever differs from now on."""
@@ -68,7 +79,7 @@ class Workspace:
     def _script(self, *args: str) -> Command:
         return Command(argv=("sh", "-c", _SCRIPT, "workspace.sh", *args), root="system", user=self._user)
 
-    async def _files(self, change: Change | None, since: Path | None) -> dict[str, bytes | Path]:
+    async def _history(self, since: Path | None) -> dict[str, bytes | Path]:
         bench = self._workbench
         files: dict[str, bytes | Path] = {
             "info/exclude": (_SCRIPTS / "exclude").read_bytes(),
@@ -76,9 +87,11 @@ class Workspace:
         }
         if (bench.folder / "shallow").exists():
             files["shallow"] = bench.folder / "shallow"
-        for pack in (*([since] if since else bench.base_packs), *([change.pack] if change else [])):
-            files |= {f"objects/pack/{path.name}": path for path in (pack, pack.with_suffix(".idx"))}
-        return files
+        return files | _pack_files([since] if since else bench.base_packs)
+
+
+def _pack_files(packs: Iterable[Path]) -> dict[str, bytes | Path]:
+    return {f"objects/pack/{path.name}": path for pack in packs for path in (pack, pack.with_suffix(".idx"))}
 
 
 def unusable_change(why: str) -> RunFailure:

@@ -38,7 +38,8 @@ def take_stock(context: Context) -> None:
 async def decide(context: Context) -> None:
     """Leaves in the findings what an agent's work would have. An unproven attempt stays unproven."""
     order, findings = context.order, context.findings
-    examiner = await Examiner.begin(context)
+    examiner = await Examiner.of(context)
+    await examiner.begin()
     failed: list[str | None] = []
     for entrant in candidates(order.entrants):
         change = await _adopt(context, entrant, failed)

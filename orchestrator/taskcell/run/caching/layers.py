@@ -1,6 +1,7 @@
 """Which of a run's VMs start from the setup layer, and what happens when it lets one down."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -11,6 +12,7 @@ from taskcell.core.journal import Journal
 from taskcell.core.reasons import ReasonCode
 from taskcell.delivery.workbench import Change
 from taskcell.run.caching.inputs import Inputs
+from taskcell.run.halt import Halt
 
 _T = TypeVar("_T")
 _FAULTS = (ReasonCode.SETUP_FAILED, ReasonCode.VM_FAILED)
@@ -25,51 +27,66 @@ class Layer:
     condemn: Callable[[RunFailure], None]  # keeps later runs from it
 
 
-class Layers:
-    """One run's. Its VMs are set up one at a time."""
+@dataclass
+class _Trial:
+    """One VM's way through setup."""
 
-    def __init__(self, journal: Journal) -> None:
+    on_layer: bool = False  # it came from the layer, and is not yet set up
+    on_base: bool = False
+    is_retry: bool = False
+    suspicion: RunFailure | None = None
+
+
+_trial: ContextVar[_Trial | None] = ContextVar("trial", default=None)
+
+
+class Layers:
+    """One run's. Each `falling_back` is about a VM of its own, so several may be set up at once."""
+
+    def __init__(self, journal: Journal, halt: Halt) -> None:
         self.layer: Layer | None = None
         self._journal = journal
-        self._started = 0
-        self._on_trial = False  # the latest VM came from the layer, and is not yet set up
-        self._on_base = False
-        self._retrying = False
-        self._suspicion: RunFailure | None = None
+        self._halt = halt
 
     @property
     def on_trial(self) -> bool:
-        """Whether a failure of the latest VM's setup may be the layer's fault."""
-        return self._on_trial
+        """Whether a failure of this VM's setup may be the layer's fault."""
+        return _current().on_layer
 
     async def choose(self, change: Change | None) -> Layer | None:
         """For a VM that is about to start. A dependency that a change removes must not be found installed."""
-        layer = None if self._retrying else self.layer
+        trial = _current()
+        layer = None if trial.is_retry else self.layer
         if layer and change and (path := layer.inputs.touched_by(change)):
             await self._journal.append(CacheMissed(why=f"the change touches {path}"))
             layer = None
-        self._started += 1
-        self._on_trial, self._on_base = layer is not None, change is None
+        trial.on_layer, trial.on_base = layer is not None, change is None
         return layer
 
     def set_up(self) -> None:
-        """The latest VM's setup has passed. If the base's had failed on the layer, the layer is at fault."""
-        if self.layer and self._suspicion:
-            self.layer.condemn(self._suspicion)
+        """This VM's setup has passed. If the base's had failed on the layer, the layer is at fault."""
+        trial = _current()
+        if self.layer and trial.suspicion:
+            self.layer.condemn(trial.suspicion)
             self.layer = None
-        self._on_trial, self._retrying, self._suspicion = False, False, None
+        trial.on_layer, trial.is_retry, trial.suspicion = False, False, None
 
     async def falling_back(self, attempt: Callable[[], Awaitable[_T]]) -> _T:
-        """If its first VM came from the layer and could not be set up, it is made again without one."""
-        first = self._started + 1
+        """If its VM came from the layer and could not be set up, it is made again without one."""
+        outer = _trial.set(trial := _Trial())
         try:
-            return await attempt()
-        except RunFailure as fault:
-            if not (self._on_trial and self._started == first and fault.reason.code in _FAULTS):
-                raise
-            self._retrying, self._suspicion = True, fault if self._on_base else None
-        await self._journal.append(CacheMissed(why="setup failed on it, so it runs again from nothing"))
-        try:
+            try:
+                return await attempt()
+            except RunFailure as fault:
+                if self._halt.reason or not (trial.on_layer and fault.reason.code in _FAULTS):
+                    raise
+                trial.is_retry, trial.suspicion = True, fault if trial.on_base else None
+            await self._journal.append(CacheMissed(why="setup failed on it, so it runs again from nothing"))
             return await attempt()
         finally:
-            self._retrying, self._suspicion = False, None
+            _trial.reset(outer)
+
+
+def _current() -> _Trial:
+    """A VM that is started outside `falling_back` gets no second go, so nothing is kept about it."""
+    return _trial.get() or _Trial()

@@ -20,6 +20,7 @@ from taskcell.run.checks.running import CheckVm, SetupBroke, check_vm
 from taskcell.run.checks.standing import Observed, Terms
 from taskcell.run.checks.survey import Survey, survey
 from taskcell.run.context import Context
+from taskcell.run.standby import Standby
 
 # A hang may be the very bug to be fixed, so the base's checks get only a share of the task's time.
 _BASE_SHARE = 1 / 3
@@ -30,7 +31,8 @@ _CANNOT_START = (126, 127)
 async def examine(context: Context) -> None:
     """Judges the findings' change as it stands, with no agent."""
     if change := context.findings.change:
-        examiner = await Examiner.begin(context)
+        examiner = await Examiner.of(context)
+        await examiner.begin()
         await examiner.check(change)
 
 
@@ -44,22 +46,26 @@ class Examiner:
         self._before: list[Observed] = []
 
     @classmethod
-    async def begin(cls, context: Context, inherited: Change | None = None) -> "Examiner":
-        """Runs the checks on the base. Raises `RunFailure` if they or setup cannot work there.
-
-        A report's checks run on what it is about, which is the `inherited` change if there is one.
-        """
+    async def of(cls, context: Context) -> "Examiner":
+        """Nothing has been run yet."""
         order = context.order
         async with _reading_git(context):
             found = await survey(context.workbench, order.spec, Footing(order.policy.paths.footing))
         examiner = cls(context, found)
         if order.spec.check:
             examiner._revise(checks=tuple(map(_unfinished, order.spec.check)))
-            await context.journal.append(PhaseStarted(phase="baseline"))
-            await (examiner._check_for_report(inherited) if order.spec.report else examiner._check_base())
         return examiner
 
-    async def check(self, change: Change) -> None:
+    async def begin(self, inherited: Change | None = None) -> None:
+        """Runs the checks on the base, as a phase of their own.
+
+        A report's checks run on what it is about, which is the `inherited` change if there is one.
+        """
+        if self._spec.check:
+            await self._context.journal.append(PhaseStarted(phase="baseline"))
+            await (self._check_for_report(inherited) if self._spec.report else self.check_base())
+
+    async def check(self, change: Change, standby: Standby | None = None) -> None:
         if not self._spec.check:
             return
         context, self.broken_setup = self._context, None
@@ -75,11 +81,12 @@ class Examiner:
             for command, before in zip(self._spec.check, self._before, strict=True)
         ]
         await context.journal.append(PhaseStarted(phase="check"))
-        afters = await self._check_change(change, all_terms)
+        afters = await self._check_change(change, all_terms, standby)
         if plan.entries and all(outcome.standing.counts for outcome in context.findings.examination.checks):
             await self._check_restored(change, plan, list(zip(all_terms, afters, strict=True)))
 
-    async def _check_base(self) -> None:
+    async def check_base(self) -> None:
+        """Raises `RunFailure` if the checks or setup cannot work there."""
         allowed = min(self._spec.timeout, self._context.order.policy.limits.time or self._spec.timeout)
         async with self._vm("base", None) as vm:
             deadline = time.monotonic() + allowed * _BASE_SHARE
@@ -102,10 +109,12 @@ class Examiner:
                 self._require_start(seen.run.result)
                 self._amend(at, **dict(terms.outcome(seen)))
 
-    async def _check_change(self, change: Change, all_terms: list[Terms]) -> list[Observed]:
+    async def _check_change(
+        self, change: Change, all_terms: list[Terms], standby: Standby | None = None
+    ) -> list[Observed]:
         afters = []
         try:
-            async with self._vm("change", change) as vm:
+            async with self._vm("change", change, standby) as vm:
                 for at, terms in enumerate(all_terms):
                     afters.append(await vm.run(terms))
                     self._amend(at, **dict(terms.outcome(afters[-1])))
@@ -166,8 +175,10 @@ class Examiner:
                 "If the task is to create it, name its file in --may-change, or end it with `|| exit 1`.",
             )
 
-    def _vm(self, stage: Stage, change: Change | None) -> AbstractAsyncContextManager[CheckVm]:
-        return check_vm(self._context, stage, change, ask_pytest=not self._survey.steers_junit)
+    def _vm(
+        self, stage: Stage, change: Change | None, standby: Standby | None = None
+    ) -> AbstractAsyncContextManager[CheckVm]:
+        return check_vm(self._context, stage, change, standby, ask_pytest=not self._survey.steers_junit)
 
     def _amend(self, at: int, **fields: object) -> None:
         checks = list(self._context.findings.examination.checks)

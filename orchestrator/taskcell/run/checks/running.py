@@ -12,6 +12,7 @@ from taskcell.run.checks.reports import asking_pytest, watching
 from taskcell.run.checks.standing import Observed, Terms
 from taskcell.run.context import Context
 from taskcell.run.session import CommandFailed, Session, open_session
+from taskcell.run.standby import Standby
 
 
 @dataclass(frozen=True)
@@ -55,14 +56,15 @@ class SetupBroke(Exception):
 
 @asynccontextmanager
 async def check_vm(
-    context: Context, stage: Stage, change: Change | None, *, ask_pytest: bool
+    context: Context, stage: Stage, change: Change | None, standby: Standby | None, *, ask_pytest: bool
 ) -> AsyncIterator[CheckVm]:
     """After setup, in the check phase. With no change it holds the base."""
     async with AsyncExitStack() as stack:
 
         async def set_up() -> Session:
             async with AsyncExitStack() as trial:
-                session = await trial.enter_async_context(open_session(context, "check", change, stage=stage))
+                vm = open_session(context, "check", change, stage=stage, standby=standby)
+                session = await trial.enter_async_context(vm)
                 await session.run_setup()
                 stack.push_async_exit(trial.pop_all())
             return session
