@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench.rows import Figure
-from bench.traffic import log_model_call, routine_event
+from bench.entries import log_model_call, routine_event
 from bench.trial import Trial
 from taskcell.proof import Log
 from tests.support.bundles import SIGNER, make_bundle
