@@ -15,7 +15,7 @@ from taskcell.core.errors import BadInput, Conflict
 from taskcell.core.home import Home
 from taskcell.core.text import one_line
 from taskcell.core.units import parse_size
-from taskcell.fleet.capacity import worker_room
+from taskcell.fleet.capacity import pool_size, worker_room
 from taskcell.fleet.database import own_address
 from taskcell.fleet.json_logs import log_as_json
 from taskcell.fleet.leases import Host
@@ -88,6 +88,7 @@ def worker(arguments: Namespace, terminal: Terminal, driver: Driver | None = Non
         raise BadInput("--advertise takes a host's name or address, with no port")
     load_settings(home)
     memory, disk = _size(arguments.memory, "--memory"), _size(arguments.disk, "--disk")
+    pool = pool_size(arguments.pool)
     _lock(home)
     identity, driver = node_id(home, name), driver or choose_driver(home)
     asyncio.run(Launcher(home, driver).sweep())  # a dead worker's disks must not count against the room
@@ -110,7 +111,7 @@ def worker(arguments: Namespace, terminal: Terminal, driver: Driver | None = Non
             disk=room.disk,
             starting=True,
         )
-        asyncio.run(WorkerNode(home, member, host, driver).work(listener))
+        asyncio.run(WorkerNode(home, member, host, driver, pool).work(listener))
     return Exit.OK
 
 

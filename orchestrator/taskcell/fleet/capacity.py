@@ -1,8 +1,9 @@
-"""How many runs and sandboxes this machine takes at once."""
+"""How many runs and sandboxes this machine takes at once, and how many VMs it keeps ready."""
 
 import os
 import re
 import shutil
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,11 +11,13 @@ from taskcell.core.errors import BadInput
 from taskcell.core.home import Home
 from taskcell.core.text import one_line
 from taskcell.core.units import MIB
-from taskcell.fleet.placement import Use
+from taskcell.fleet.placement import VMM_MEMORY, Room, Use
 from taskcell.policy.document import Limits
+from taskcell.vm.pool import Kind
 
 _VMS_PER_RUN = 2  # the work VM stays up while the check VM runs
 _CPUS_PER_CORE = 4  # an agent mostly waits for its model
+_LARGEST_POOL = 100
 _MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -26,7 +29,29 @@ def max_sandboxes() -> int:
     return _chosen("TASKCELL_MAX_SANDBOXES") or sandboxes_that_fit(max_runs(), _memory())
 
 
-def worker_room(home: Home, runs: int | None, cpus: int | None, memory: int | None, disk: int | None) -> Use:
+def pool_size(flag: int | None = None) -> int:
+    source, chosen = ("TASKCELL_POOL", os.getenv("TASKCELL_POOL")) if flag is None else ("--pool", str(flag))
+    if chosen and not (re.fullmatch(r"[0-9]{1,3}", chosen) and int(chosen) <= _LARGEST_POOL):
+        raise BadInput(
+            f"{source} is {one_line(chosen, 40)!r}; give the number of VMs to keep ready, "
+            f"from 0 to {_LARGEST_POOL}"
+        )
+    return int(chosen or 0)
+
+
+def vms_fit(room: Room, kinds: Sequence[Kind]) -> bool:
+    """CPUs are left out, since a VM that waits in the pool uses none."""
+    memory, disk = sum(kind.size.memory + VMM_MEMORY for kind in kinds), sum(kind.disk for kind in kinds)
+    return room.holds(Use(memory=memory, disk=disk))
+
+
+def worker_room(
+    home: Home,
+    runs: int | None = None,
+    cpus: int | None = None,
+    memory: int | None = None,
+    disk: int | None = None,
+) -> Use:
     """What a fleet's worker offers, where its operator has not said. Only CPUs are promised twice."""
     for flag, chosen, most in (
         ("runs", runs, 10**5),

@@ -8,7 +8,7 @@ from taskcell.core.task import TaskSpec
 from taskcell.core.units import MIB, format_size
 from taskcell.policy.document import Policy
 
-_VMM_MEMORY = 128 * MIB  # beside each guest's own
+VMM_MEMORY = 128 * MIB  # beside each guest's own
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def need_of(spec: TaskSpec, policy: Policy) -> Use:
     limits = policy.limits
     tries_again = spec.check and spec.retries and not (spec.command or spec.report or spec.reprove)
     vms = 2 if tries_again and not spec.sandbox else 1
-    return Use(1, vms * limits.cpus, vms * (limits.memory + _VMM_MEMORY), vms * limits.disk)
+    return Use(1, vms * limits.cpus, vms * (limits.memory + VMM_MEMORY), vms * limits.disk)
 
 
 @dataclass(frozen=True)

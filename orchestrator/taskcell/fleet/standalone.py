@@ -4,17 +4,19 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 
 from taskcell.core.home import Home
 from taskcell.core.principal import Principal
 from taskcell.fleet.bundles import Bundles
-from taskcell.fleet.capacity import max_runs, max_sandboxes
+from taskcell.fleet.capacity import max_runs, max_sandboxes, pool_size, vms_fit, worker_room
 from taskcell.fleet.database import migrate, sqlite_engine
 from taskcell.fleet.images.store import StoredImages
 from taskcell.fleet.leases import TERM, Host, Leases
 from taskcell.fleet.node import Node, assemble
 from taskcell.fleet.objects import FolderObjects
+from taskcell.fleet.placement import Room
 from taskcell.fleet.queue import Sender, consuming, migrate_queue
 from taskcell.fleet.scheduler import Scheduler
 from taskcell.fleet.sealed_runs import SealedRuns
@@ -30,7 +32,7 @@ from taskcell.proof.anchor import anchoring
 from taskcell.proof.keyring import Keyring
 from taskcell.run.order import Site
 from taskcell.vm.driver import Driver
-from taskcell.vm.launcher import Launcher
+from taskcell.vm.pool import PooledLauncher
 
 _HOST = "local"
 _TICK = 2.0  # seconds; this process tells its scheduler of every change
@@ -42,10 +44,12 @@ class Standalone:
     node: Node
     worker: Worker
     host: Host
+    launcher: PooledLauncher
 
     async def close(self, by: Principal) -> None:
         """Take no more tasks, and end the unfinished ones."""
         await self.node.tasks.close(by)
+        await self.launcher.empty()
         with suppress(TimeoutError):
             async with asyncio.timeout(_GRACE):
                 for run in await self.node.tasks.unfinished():
@@ -71,8 +75,11 @@ async def standalone(home: Home, driver: Driver) -> AsyncIterator[Standalone]:
 
         bundles, vault = Bundles(home), Vault.load_or_create(home.keys)
         objects, scheduler = FolderObjects(home.root / "objects"), Scheduler(engine, sender, TERM, _TICK)
+        room = worker_room(home)
+        fit = partial(vms_fit, Room(memory=room.memory, disk=room.disk))
+        launcher = PooledLauncher(home, driver, size=pool_size(), fit=fit)
         station = Station(
-            Site(home, Keyring(home.keys).current(), Launcher(home, driver)),
+            Site(home, Keyring(home.keys).current(), launcher),
             Sessions(engine, _HOST),
             stack.enter_context(Leases(engine, host, alone=True)),
             vault,
@@ -86,9 +93,11 @@ async def standalone(home: Home, driver: Driver) -> AsyncIterator[Standalone]:
         node = assemble(_HOST, home, engine, objects, vault, sender, worker, bundles, tasks)
         await stack.enter_async_context(anchoring(home))
         await worker.recover()
+        stack.push_async_callback(launcher.empty)
+        launcher.fill()
 
         await stack.enter_async_context(consuming(queue_engine, _HOST, worker.carry_out))
         await stack.enter_async_context(sending(engine, vault))
         await stack.enter_async_context(scheduler.running(worker.expect))
         await stack.enter_async_context(node.collector.running())
-        yield Standalone(node, worker, host)
+        yield Standalone(node, worker, host, launcher)

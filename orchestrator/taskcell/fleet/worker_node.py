@@ -11,14 +11,17 @@ from functools import partial
 
 from taskcell.core.home import Home
 from taskcell.fleet.bundles import Bundles
+from taskcell.fleet.capacity import vms_fit
 from taskcell.fleet.custody import BucketCustody
 from taskcell.fleet.database import OUTAGES, persist
+from taskcell.fleet.hosts import Hosts
 from taskcell.fleet.housekeeping import tidy
 from taskcell.fleet.images.store import StoredImages
 from taskcell.fleet.leases import Host, Leases
 from taskcell.fleet.link.server import answering
 from taskcell.fleet.link.tls import listening_context
 from taskcell.fleet.membership import Member, engine_of
+from taskcell.fleet.placement import Room
 from taskcell.fleet.queue import consuming
 from taskcell.fleet.sealed_runs import SealedRuns
 from taskcell.fleet.sessions import Sessions
@@ -30,20 +33,21 @@ from taskcell.proof.anchor import anchoring
 from taskcell.proof.keyring import Keyring
 from taskcell.run.order import Site
 from taskcell.vm.driver import Driver
-from taskcell.vm.launcher import Launcher
+from taskcell.vm.pool import PooledLauncher
 
-_ROUND = 5.0  # seconds between looks for a cancellation that no link brought
+_ROUND = 5.0  # seconds between looks for a cancellation that no link brought, and for a drain
 _TIDYING = 60.0
 
 logger = logging.getLogger(__name__)
 
 
 class WorkerNode:
-    def __init__(self, home: Home, member: Member, host: Host, driver: Driver) -> None:
+    def __init__(self, home: Home, member: Member, host: Host, driver: Driver, pool: int) -> None:
         self._home = home
         self._member = member
         self._host = host
-        self._launcher = Launcher(home, driver)
+        fit = partial(vms_fit, Room(memory=host.memory, disk=host.disk))
+        self._launcher = PooledLauncher(home, driver, size=pool, fit=fit)
         self._stopping, self._hurrying = asyncio.Event(), asyncio.Event()
 
     def _stop(self) -> None:
@@ -81,6 +85,9 @@ class WorkerNode:
             )
             for chore, seconds in ((_pass_on_cancellations, _ROUND), (_tidy, _TIDYING)):
                 stack.callback(asyncio.create_task(_every(seconds, partial(chore, station, worker))).cancel)
+            if self._launcher.size:
+                stack.push_async_callback(self._launcher.empty)
+                stack.callback(asyncio.create_task(_every(_ROUND, self._pool_unless_drained)).cancel)
             await persist(station.leases.take_work)
             # Until now a signal simply ends the process, which is no worse than a crash.
             for number in (signal.SIGTERM, signal.SIGINT):
@@ -89,8 +96,17 @@ class WorkerNode:
             await self._stopping.wait()
             await self._finish(station, worker)
 
+    async def _pool_unless_drained(self) -> None:
+        hosts = Hosts(self._member.engine, self._member.sender)
+        state = (await asyncio.to_thread(hosts.get, self._host.id)).state
+        if state in ("draining", "drained", "removed") or self._stopping.is_set():
+            await self._launcher.empty()
+        else:
+            self._launcher.fill()
+
     async def _finish(self, station: Station, worker: Worker) -> None:
         logger.info("taking no more runs, and waiting for those under way; a second signal hands them back")
+        await self._launcher.empty()
         while not self._hurrying.is_set():
             held = []
             with suppress(*OUTAGES):

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import ChainMap
-from collections.abc import AsyncIterator, Callable, Mapping, MutableMapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, MutableMapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +23,7 @@ from taskcell_images import ImageError, Images, RootImage
 from taskcell_images.shelf import Hold
 
 Progress = Callable[[str], None]
+_LastStep = Callable[[Guest], Awaitable[None]]
 
 _HOSTNAME_LENGTH = 63
 _RESTORE_SECONDS = 5  # for a restored guest to answer; past that, a cold boot is the quicker way
@@ -41,7 +42,7 @@ class Warmup(Protocol):
 
 @dataclass(frozen=True)
 class LaunchRequest:
-    id: str  # names the VM's folder and is its host name
+    id: str  # its host name, and the name of its folder unless it comes from the pool
     size: VmSize
     disk: int  # bytes
     root: RootImage
@@ -50,13 +51,19 @@ class LaunchRequest:
     progress: Progress = lambda line: None
     seed: Path | None = None  # a disk from `Launched.save_disk`, of the same size and root, to start from
 
+    @property
+    def hostname(self) -> str:
+        return self.id[:_HOSTNAME_LENGTH]
+
 
 @dataclass(frozen=True)
 class Launched:
     guest: Guest
     restored: bool
-    _vm: Vm
-    _scratch: Path
+    vm: Vm
+    scratch: Path
+    sources: tuple[Path, ...] = ()  # what it was started from, in the cache
+    pooled: bool = False
     _switching: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def pause(self) -> None:
@@ -66,22 +73,22 @@ class Launched:
         """
         async with self._switching:
             await self.guest.suspend()
-            await self._vm.pause()
+            await self.vm.pause()
 
     async def resume(self) -> None:
         """Returns once the guest runs, and has the right time."""
         async with self._switching:
-            await self._vm.resume()
+            await self.vm.resume()
             await self.guest.wake()
 
     async def save_disk(self, target: Path) -> None:
         """Keep what the guest has written, as a seed for other VMs. The guest is of no use afterwards."""
         await self.guest.freeze()
-        await disks.copy_disk(self._scratch, target)
+        await disks.copy_disk(self.scratch, target)
 
     async def lost(self) -> VmFailure:
         """Returns when the VMM or the channel has died, saying why."""
-        return await postmortem.explain(self._vm, await self.guest.lost())
+        return await postmortem.explain(self.vm, await self.guest.lost())
 
 
 class Launcher:
@@ -100,9 +107,20 @@ class Launcher:
                 raise VmFailure(str(error)) from error
         return self._images
 
-    @asynccontextmanager
-    async def launch(self, request: LaunchRequest) -> AsyncIterator[Launched]:
+    def launch(self, request: LaunchRequest) -> AbstractAsyncContextManager[Launched]:
         """Leaving the context, in whatever way, ends the VM and removes its disk."""
+        return self._launch(request, lambda guest: guest.activate(request.hostname))
+
+    def launch_unnamed(self, request: LaunchRequest) -> AbstractAsyncContextManager[Launched]:
+        """With all done that needs no identity. The caller has yet to activate the guest."""
+        return self._launch(request, lambda guest: asyncio.sleep(0))
+
+    async def snapshot_key(self, request: LaunchRequest) -> str:
+        """Of the snapshot that it would start from now."""
+        return await self._key(await self.images(request.progress), request.size, request.warmup)
+
+    @asynccontextmanager
+    async def _launch(self, request: LaunchRequest, last_step: _LastStep) -> AsyncIterator[Launched]:
         images = await self.images(request.progress)
         async with AsyncExitStack() as undo:
             folder = await undo.enter_async_context(folders.claim(self._home.vms, request.id))
@@ -112,13 +130,13 @@ class Launcher:
             if snapshot := await self._snapshot(images, request.size, request.warmup, request.progress):
                 undo.callback(snapshot.release)
                 try:
-                    launched = await undo.enter_async_context(self._start(spec, request, snapshot))
+                    launched = await undo.enter_async_context(self._start(spec, request, snapshot, last_step))
                 except VmFailure as failure:
                     request.progress(f"the snapshot did not start: {one_line(str(failure), 400)}")
                     await disks.make_scratch(spec.scratch_disk, request.disk, request.seed)
             if launched is None:
                 request.progress("booting a VM")
-                launched = await undo.enter_async_context(self._start(spec, request, None))
+                launched = await undo.enter_async_context(self._start(spec, request, None, last_step))
                 if snapshot:  # only now is it clear that the snapshot was at fault, and not the request
                     self._snapshots.drop(snapshot)
             yield launched
@@ -137,7 +155,7 @@ class Launcher:
 
     @asynccontextmanager
     async def _start(
-        self, spec: VmSpec, request: LaunchRequest, snapshot: Hold | None
+        self, spec: VmSpec, request: LaunchRequest, snapshot: Hold | None, last_step: _LastStep
     ) -> AsyncIterator[Launched]:
         starting = self.driver.restore(spec, snapshot.path) if snapshot else self.driver.boot(spec)
         services: ChainMap[str, Service] = ChainMap()
@@ -151,8 +169,9 @@ class Launcher:
                 if request.warmup and not snapshot:
                     await request.warmup.warm(guest, services)
                 services.maps.append(request.services)  # type: ignore[arg-type]  # only the first is written
-                await guest.activate(request.id[:_HOSTNAME_LENGTH])
-            yield Launched(guest, snapshot is not None, vm, spec.scratch_disk)
+                await last_step(guest)
+            sources = (spec.system_disk, spec.root_disk, *([snapshot.path] if snapshot else []))
+            yield Launched(guest, snapshot is not None, vm, spec.scratch_disk, sources)
 
     async def _snapshot(
         self, images: Images, size: VmSize, warmup: Warmup | None, progress: Progress
@@ -173,8 +192,10 @@ class Launcher:
 
         if not self.driver.snapshots:
             return None
-        key = snapshot_key(await self.driver.fingerprint(), images, size, warmup.key if warmup else None)
-        return await self._snapshots.obtain(key, take, progress)
+        return await self._snapshots.obtain(await self._key(images, size, warmup), take, progress)
+
+    async def _key(self, images: Images, size: VmSize, warmup: Warmup | None) -> str:
+        return snapshot_key(await self.driver.fingerprint(), images, size, warmup.key if warmup else None)
 
     def _connect(self, vm: Vm, services: Mapping[str, Service]) -> AbstractAsyncContextManager[Guest]:
         return connect(vm, services, patience=self.driver.patience)

@@ -50,3 +50,6 @@ def declare(command: Commands) -> None:
     worker.add_argument(
         "--runs", metavar="N", type=int, help="at once, sandboxes aside; default: as many as fit"
     )
+    worker.add_argument(
+        "--pool", metavar="N", type=int, help="VMs to keep ready; default: TASKCELL_POOL, or else none"
+    )
