@@ -1,0 +1,3 @@
+from tests.support.doors import fast_running
+
+__all__ = ["fast_running"]
