@@ -1,9 +1,10 @@
 import pytest
 
 from taskcell.delivery import workbench
+from taskcell.delivery.empty import EmptyRepository
 from taskcell.delivery.git import GitError
 from taskcell.delivery.local import LocalRepository
-from taskcell.delivery.workbench import Workbench
+from taskcell.delivery.workbench import TreeEntry, Workbench
 from tests.support.repos import commit, git, git_bytes, make_repo
 
 
@@ -105,3 +106,12 @@ async def test_other_branches_never_reach_the_workbench(repo, tmp_path):
     await LocalRepository(repo).fetch(bench)
     assert await bench.tags() == f"{base} refs/tags/v1\n".encode()
     assert private not in git(bench.folder, "cat-file", "--batch-all-objects", "--batch-check")
+
+
+async def test_the_empty_repository_is_sound_and_takes_a_commit(tmp_path):
+    bench = Workbench(tmp_path / "bench", (await EmptyRepository().pin(None)).commit)
+    await EmptyRepository().fetch(bench)
+    git(bench.folder, "fsck", "--strict", bench.base)
+    tree = await bench.overlay(bench.base, {"a": TreeEntry("100644", await bench.write(b"a\n"))})
+    change = await bench.commit(tree, author="A <a@b>", message="x")
+    assert ([path.path for path in change.paths], len(bench.base_packs)) == (["a"], 1)

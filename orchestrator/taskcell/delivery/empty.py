@@ -1,6 +1,9 @@
 """The start of a sandbox that has no repository: one commit with nothing in it, the same everywhere."""
 
+import dataclasses
 import hashlib
+import struct
+import zlib
 from collections.abc import Sequence
 
 from taskcell.core.task import Base
@@ -18,6 +21,14 @@ _COMMIT = (
 _NAME = hashlib.sha1(b"commit %d\0%b" % (len(_COMMIT), _COMMIT), usedforsecurity=False).hexdigest()
 
 
+def _pack() -> bytes:
+    """The commit and its empty tree, as gitformat-pack(5) has them. Each starts with its type and size."""
+    commit = bytes([0x80 | 1 << 4 | len(_COMMIT) & 0xF, len(_COMMIT) >> 4]) + zlib.compress(_COMMIT)
+    tree = bytes([2 << 4]) + zlib.compress(b"")
+    body = struct.pack(">4sII", b"PACK", 2, 2) + commit + tree
+    return body + hashlib.sha1(body, usedforsecurity=False).digest()
+
+
 class EmptyRepository:
     async def pin(self, ref: str | None) -> Base:
         return Base(repository="", commit=_NAME)
@@ -26,12 +37,9 @@ class EmptyRepository:
         return {}
 
     async def fetch(self, workbench: Workbench) -> None:
-        await workbench.create()
-        git = workbench.git
-        await git.run("hash-object", "-w", "-t", "tree", "--stdin")
-        await git.run("hash-object", "-w", "-t", "commit", "--stdin", stdin=_COMMIT)
-        await git.run("update-ref", "refs/taskcell/base", _NAME)
-        await git.run("pack-objects", "-q", "--revs", "objects/pack/pack", stdin=f"{_NAME}\n".encode())
+        workbench.create()
+        git = dataclasses.replace(workbench.git, settings={"core.fsync": "none"})
+        await git.run("index-pack", "--stdin", stdin=_pack())
         workbench.base_packs = tuple(workbench.folder.glob("objects/pack/*.pack"))
 
     async def deliver(self, parcel: Parcel, workbench: Workbench, notify: Notify) -> Delivery:

@@ -35,7 +35,7 @@ async def commit_graph(access: Access, sample: str, mirrors: Mirrors | None) -> 
         else:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="taskcell-")))
         bench = Workbench(folder, sample)
-        await bench.create()
+        bench.create()
         history = History(bench.git, sample)
         shelf = mirrors and dataclasses.replace(mirrors.shelf(f"commits of {access.git_url}"), keep=1)
         if not (shelf and await _updated(access, history, shelf)):

@@ -97,10 +97,12 @@ class LocalRepository:
         if not os.path.isdir(path):
             raise BadInput(f"There is no folder {path}. Give --repo the path of a git repository.")
         try:
-            bare = await self._git.text("rev-parse", "--is-bare-repository") == "true"
-            return await self._git.text(
-                "rev-parse", "--absolute-git-dir" if bare else "--show-toplevel"
-            ), bare
+            try:
+                return await self._git.text("rev-parse", "--show-toplevel"), False
+            except GitError:
+                if await self._git.text("rev-parse", "--is-bare-repository") != "true":
+                    raise
+            return await self._git.text("rev-parse", "--absolute-git-dir"), True
         except GitError as error:
             raise BadInput(
                 f"{path} is not a git repository that taskcell can read ({error}). "
@@ -109,9 +111,10 @@ class LocalRepository:
 
     async def _commit(self, ref: str | None) -> str:
         try:
-            name = await self._git.text("rev-parse", "--verify", "-q", "--end-of-options", ref or "HEAD")
+            verify = ("rev-parse", "--verify", "-q", "--end-of-options")
+            name = await self._git.text(*verify, ref) if ref else "HEAD"
             if not name.startswith("^"):
-                return await self._git.text("rev-parse", "--verify", "-q", f"{name}^{{commit}}")
+                return await self._git.text(*verify, f"{name}^{{commit}}")
         except GitError:
             pass
         if ref is None:

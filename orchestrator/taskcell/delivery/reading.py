@@ -48,7 +48,7 @@ async def _glimpse(access: Access, commit: str, paths: Sequence[str]) -> Content
     """Fetches the one commit with its trees, and then the files."""
     with tempfile.TemporaryDirectory(prefix="taskcell-") as folder:
         bench = Workbench(Path(folder), commit)
-        await bench.create()
+        bench.create()
         settings = {
             **access.git_settings,
             "remote.forge.url": access.git_url,

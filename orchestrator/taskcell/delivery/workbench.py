@@ -81,14 +81,32 @@ class Workbench:
         self.mirrors = mirrors
         self.git = Git(folder)
         self.base_packs: tuple[Path, ...] = ()
+        self._tags: bytes | None = None
 
     @property
     def object_format(self) -> str:
         return "sha256" if len(self.base) == 64 else "sha1"
 
-    async def create(self) -> None:
-        self.folder.mkdir(parents=True, mode=0o700, exist_ok=True)
-        await self.git.run("init", "-q", "--bare", "--template=", f"--object-format={self.object_format}")
+    @property
+    def _unsynced(self) -> Git:
+        """For packs that no mirror will link to, and that are of no use after a crash."""
+        return dataclasses.replace(self.git, settings={**self.git.settings, "core.fsync": "none"})
+
+    def create(self) -> None:
+        """An empty bare repository, as gitrepository-layout(5) has it. One that is there already is kept."""
+        if (self.folder / "HEAD").exists():
+            return
+        extension = "[extensions]\nobjectFormat = sha256\n" if self.object_format == "sha256" else ""
+        try:
+            self.folder.mkdir(parents=True, mode=0o700, exist_ok=True)
+            for name in ("objects/info", "objects/pack", "refs"):
+                (self.folder / name).mkdir(parents=True, exist_ok=True)
+            (self.folder / "config").write_text(
+                f"[core]\nrepositoryFormatVersion = {1 if extension else 0}\nbare = true\n{extension}"
+            )
+            (self.folder / "HEAD").write_text("ref: refs/heads/master\n")
+        except OSError as error:
+            raise GitError(f"{error.filename or self.folder}: {error.strerror}") from None
 
     async def fetch(
         self,
@@ -103,7 +121,7 @@ class Workbench:
         `mirror` names the repository, if `source` is not the same from one task to the next.
         """
         is_new = not (self.folder / "objects").exists()  # or else it may hold what no mirror may
-        await self.create()
+        self.create()
         git = dataclasses.replace(self.git, settings={**settings, "fetch.unpackLimit": "1"}, hidden=hidden)
         wanted = f"{self.base}:refs/taskcell/base"
         pull = partial(git.run, "fetch", "-q", "--update-shallow", *options, "--", source, wanted)
@@ -111,7 +129,7 @@ class Workbench:
             await self.mirrors.fill(mirror or source, History(self.git, self.base), pull)
         else:
             await pull()
-        self.base_packs = tuple(sorted(self.folder.glob("objects/pack/*.pack")))
+        self.base_packs, self._tags = tuple(sorted(self.folder.glob("objects/pack/*.pack"))), None
 
     async def pack_since(self, commit: str) -> Path | None:
         """What one who has that commit's history lacks of the base's, with an index beside it.
@@ -124,21 +142,27 @@ class Workbench:
             return None
         tags = await self.git.text("for-each-ref", "--format=%(objectname)", "refs/tags")
         wanted = "".join(f"{name}\n" for name in (self.base, f"^{commit}", *tags.split())).encode()
-        name = await self.git.text(
+        name = await self._unsynced.text(
             "pack-objects", "-q", "--revs", "--delta-base-offset", "since", stdin=wanted
         )
         return self.folder / f"since-{name}.pack"
 
     async def tags(self) -> bytes:
         """In the form of a `packed-refs` file."""
-        return await self.git.run("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
+        if self._tags is None:
+            has_any = (self.folder / "refs/tags").exists() or (self.folder / "packed-refs").exists()
+            listing = ("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
+            self._tags = await self.git.run(*listing) if has_any else b""
+        return self._tags
 
     async def take(self, pack: Path, tree: str, *, author: str, message: str) -> Change | None:
         """Check a guest's pack and commit its tree on the base. None if the tree is the base's own."""
         if not re.fullmatch(rf"[0-9a-f]{{{len(self.base)}}}", tree):
             raise GitError("the guest did not name a tree")
         # --strict refuses malformed objects, missing ones, `.git` entries and unsafe `.gitmodules`.
-        await self.git.run("index-pack", "--stdin", "--strict", f"--max-input-size={PACK_LIMIT}", stdin=pack)
+        await self._unsynced.run(
+            "index-pack", "--stdin", "--strict", f"--max-input-size={PACK_LIMIT}", stdin=pack
+        )
         if await self.git.text("cat-file", "-t", tree) != "tree":
             raise GitError("the guest did not name a tree")
         return await self.commit(tree, author=author, message=message)
@@ -147,29 +171,11 @@ class Workbench:
         name, _, address = author.removesuffix(">").partition(" <")
         signed = dataclasses.replace(self.git, settings={"user.name": name, "user.email": address})
         commit = await signed.text("commit-tree", tree, "-p", self.onto or self.base, stdin=message.encode())
-        return await self.adopt(commit)
+        return await self._change(commit, tree)
 
     async def adopt(self, commit: str) -> Change | None:
         """Of a commit that is here already, and descends from the base. None if its tree is the base's."""
-        tree = await self.git.text("rev-parse", f"{commit}^{{tree}}")
-        paths = await self._changed_paths(tree)
-        if not paths:
-            return None
-        await self._refuse_oversize(paths)
-        counts = await self.git.text("diff-tree", "-r", "--shortstat", "-M", self.base, commit)
-        insertions, deletions = (re.search(rf"(\d+) {word}", counts) for word in ("insertion", "deletion"))
-        prefix = self.folder / "change"
-        pack = await self.git.text(
-            "pack-objects", "-q", "--revs", str(prefix), stdin=f"{commit}\n^{self.base}\n".encode()
-        )
-        return Change(
-            commit=commit,
-            tree=tree,
-            paths=paths,
-            insertions=int(insertions[1]) if insertions else 0,
-            deletions=int(deletions[1]) if deletions else 0,
-            pack=prefix.with_name(f"change-{pack}.pack"),
-        )
+        return await self._change(commit, await self.git.text("rev-parse", f"{commit}^{{tree}}"))
 
     async def write_bundle(self, change: Change, branch: str, *, with_base: bool = False) -> Path:
         path = self.folder / "change.bundle"
@@ -228,6 +234,26 @@ class Workbench:
 
     def remove(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
+
+    async def _change(self, commit: str, tree: str) -> Change | None:
+        paths = await self._changed_paths(tree)
+        if not paths:
+            return None
+        await self._refuse_oversize(paths)
+        counts = await self.git.text("diff-tree", "-r", "--shortstat", "-M", self.base, commit)
+        insertions, deletions = (re.search(rf"(\d+) {word}", counts) for word in ("insertion", "deletion"))
+        prefix = self.folder / "change"
+        pack = await self._unsynced.text(
+            "pack-objects", "-q", "--revs", str(prefix), stdin=f"{commit}\n^{self.base}\n".encode()
+        )
+        return Change(
+            commit=commit,
+            tree=tree,
+            paths=paths,
+            insertions=int(insertions[1]) if insertions else 0,
+            deletions=int(deletions[1]) if deletions else 0,
+            pack=prefix.with_name(f"change-{pack}.pack"),
+        )
 
     async def _changed_paths(self, tree: str) -> tuple[ChangedPath, ...]:
         fields = (await self.git.text("diff-tree", "-r", "-z", "--no-renames", self.base, tree)).split("\0")

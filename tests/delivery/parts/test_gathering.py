@@ -1,5 +1,6 @@
 import asyncio
 import io
+from functools import partial
 from random import Random
 
 import pytest
@@ -29,7 +30,7 @@ def gather(tmp_path):
     async def at_head(repo, room=100_000, reach=NOWHERE):
         bench = Workbench(tmp_path / "bench", head(repo))
         await LocalRepository(repo).fetch(bench)
-        sources = await Sources.of(Base(repository=str(repo), commit=bench.base), None)
+        sources = partial(Sources.of, Base(repository=str(repo), commit=bench.base), None)
         gatherer = Gatherer(bench, sources, reach, room)
         return gatherer, await gatherer.base()
 

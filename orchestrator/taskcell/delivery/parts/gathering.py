@@ -2,7 +2,7 @@
 
 import asyncio
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -38,10 +38,13 @@ class _Walk:
 class Gatherer:
     """For one run. `room` bounds, in bytes, both the submodules' history and the LFS content."""
 
-    def __init__(self, bench: Workbench, sources: Sources, reach: Reach, room: int) -> None:
+    def __init__(
+        self, bench: Workbench, find_sources: Callable[[], Awaitable[Sources]], reach: Reach, room: int
+    ) -> None:
         self.content = Content(bench.folder / "parts/lfs", reach, bench.mirrors, room)
         self._bench = bench
-        self._sources = sources
+        self._find_sources = find_sources  # asked only once a commit turns out to have parts
+        self._sources: Sources | None = None
         self._reach = reach
         self._limit = self._room = room
         self._declared: dict[str, Declared] = {}
@@ -60,12 +63,13 @@ class Gatherer:
 
     async def _walk(self, commit: str, movable: PathPatterns | None) -> Inventory:
         walk = _Walk(movable, asyncio.get_running_loop().time() + TIME_LIMIT)
-        await self._visit(walk, TOP, self._bench, commit, self._sources, 0)
+        await self._visit(walk, TOP, self._bench, commit, None, 0)
         return walk.found
 
     async def _visit(
-        self, walk: _Walk, top: str, bench: Workbench, commit: str, sources: Sources, depth: int
+        self, walk: _Walk, top: str, bench: Workbench, commit: str, sources: Sources | None, depth: int
     ) -> None:
+        """Without `sources`, it has the repository's own."""
         try:
             async with before(walk.deadline):
                 declared = self._declared.get(commit) or await read_declared(bench.git, commit)
@@ -75,6 +79,9 @@ class Gatherer:
         self._declared[commit] = declared
         if walk.movable is None:
             self._lfs_configs[top] = declared
+        if not (declared.uses_lfs or declared.links):
+            return
+        sources = sources or await self._own_sources()
         if declared.uses_lfs:
             await self._fill(walk, top, declared, sources)
         for link in declared.links:
@@ -93,6 +100,10 @@ class Gatherer:
                 walk.found.gaps.append(Gap("submodule", path, link.commit, got))
             else:
                 await self._visit(walk, path, got, link.commit, inner, depth + 1)
+
+    async def _own_sources(self) -> Sources:
+        self._sources = self._sources or await self._find_sources()
+        return self._sources
 
     async def _fill(self, walk: _Walk, top: str, declared: Declared, sources: Sources) -> None:
         found, at_base = walk.found, self._lfs_configs.get(top, Declared())
@@ -141,7 +152,7 @@ class Gatherer:
             size = self._measure(bench)
         except (GitError, Unavailable) as error:
             await asyncio.to_thread(bench.remove)
-            is_mendable = self._sources.is_local and walk.movable is None
+            is_mendable = (await self._own_sources()).is_local and walk.movable is None
             advice = "; or run `git submodule update --init --recursive` in your clone" * is_mendable
             return one_line(str(error), 300) + advice
         self._room, bench.git = self._room - size, Git(bench.folder)

@@ -64,7 +64,7 @@ async def _take(context: Context, guest: Guest, top: str, trees: tuple[str, str]
     """Adds one submodule's edits to the patch, and returns their paths."""
     supply, bench = context.parts, Workbench(context.workbench.folder / "edit", context.workbench.base)
     await asyncio.to_thread(bench.remove)
-    await bench.create()
+    bench.create()
     await supply.script(guest).save_edit(top, pack := bench.folder / "guest.pack")
     await bench.git.run("index-pack", "--stdin", "--strict", stdin=pack)
     root = await replace(bench.git, environment=IDENTITY).text("commit-tree", "-m", "Before", trees[0])

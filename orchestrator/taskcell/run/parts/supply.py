@@ -3,7 +3,7 @@
 import asyncio
 import posixpath
 from collections.abc import Collection, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -63,7 +63,6 @@ class Supply:
         self._bundle = bundle
         self._workbench = workbench
         self._switch = switch
-        self._sources = Sources()
         self._changes: dict[str, Inventory] = {}
         self._sent: WeakKeyDictionary[Guest, Inventory] = WeakKeyDictionary()
         self._kept: set[Pointer] = set()
@@ -78,11 +77,13 @@ class Supply:
             lambda to: self._switch.decide(ConnectAction(host=to.host, port=to.port, phase="setup")),
             lambda url: self._journal.append(PartsRequested(url=url[:1000])),
         )
-        return Gatherer(self._workbench, self._sources, reach, order.policy.limits.disk // _DISK_SHARE)
+        sources = partial(Sources.of, order.base, order.upload)
+        return Gatherer(self._workbench, sources, reach, order.policy.limits.disk // _DISK_SHARE)
 
     async def gather(self) -> None:
         """Once the workbench has the base."""
-        self._sources = await Sources.of(self._order.base, self._order.upload)
+        if not self._order.base.repository:
+            return
         self.base = await self.gatherer.base()
         await self._log(self._workbench.base, self.base, self.gatherer.content.downloaded)
 
