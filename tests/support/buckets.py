@@ -3,7 +3,6 @@
 import itertools
 import os
 import secrets
-import socket
 import subprocess
 from contextlib import closing, suppress
 
@@ -12,6 +11,7 @@ import pytest
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
+from tests.support.ports import free_port
 from tests.support.programs import conda_program
 from tests.support.servers import eventually
 
@@ -20,8 +20,7 @@ class Minio:
     """`env` is all that boto3 needs to reach it, and keeps boto3 from looking anywhere else."""
 
     def __init__(self, folder):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self._address = f"127.0.0.1:{free.getsockname()[1]}"
+        self._address = f"127.0.0.1:{free_port()}"
         self._folder = folder
         self._numbers = itertools.count()
         self._user, self.password = "tester", secrets.token_hex(16)

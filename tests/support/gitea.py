@@ -5,7 +5,6 @@ import itertools
 import os
 import pwd
 import shutil
-import socket
 import subprocess
 import tempfile
 from contextlib import suppress
@@ -14,6 +13,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from tests.support.ports import free_port
 from tests.support.programs import conda_program
 from tests.support.repos import git
 from tests.support.servers import eventually
@@ -86,9 +86,7 @@ def gitea():
     program = conda_program("gitea")
     # Not under pytest's folder or the cache, which another user may be unable to enter.
     with tempfile.TemporaryDirectory(prefix="gitea-") as name:
-        folder = Path(name)
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
+        folder, port = Path(name), free_port()
         settings = Path(__file__).with_suffix(".ini").read_text().format(folder=folder, port=port)
         (folder / "app.ini").write_text(settings)
         command = [shutil.copy(program, folder), "--config", folder / "app.ini"]

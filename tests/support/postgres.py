@@ -3,23 +3,18 @@
 import itertools
 import os
 import signal
-import socket
 import subprocess
 from contextlib import contextmanager, suppress
 
 import psycopg
 import pytest
 
+from tests.support.ports import free_port
 from tests.support.programs import conda_program
 from tests.support.servers import eventually
 
 # PostgreSQL refuses to be root. In a user namespace it sees another uid, and keeps root's files.
 _NOT_ROOT = ("unshare", "--user", "--map-user=1000", "--map-group=1000") if os.geteuid() == 0 else ()
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return free.getsockname()[1]
 
 
 class Postgres:
