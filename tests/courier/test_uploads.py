@@ -177,6 +177,16 @@ async def test_a_full_project_gives_up_its_idle_uploads_and_no_others(store, rep
         store.find("default", first.repo)
 
 
+async def test_a_full_project_gives_up_nothing_for_an_upload_that_could_not_fit(store, repo, monkeypatch):
+    first = await store.take(bundle_of(repo))
+    store.age(3600)
+    commit(repo, {"more": "work"})
+    monkeypatch.setattr(module, "PROJECT_LIMIT", len(bundle_of(repo)) - 1)
+    with pytest.raises(TooLarge):
+        await store.take(bundle_of(repo))
+    assert store.find("default", first.repo) == first
+
+
 async def test_gc_keeps_an_upload_until_its_last_task_is_long_over(store, repo):
     name = (await store.take(bundle_of(repo))).repo
     assert store.collect(dry_run=False) == []

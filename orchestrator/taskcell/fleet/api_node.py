@@ -11,8 +11,8 @@ from taskcell.fleet.membership import Member
 from taskcell.fleet.node import Node, assemble
 from taskcell.fleet.records import Records
 from taskcell.fleet.scheduler import Scheduler
+from taskcell.fleet.scratch import sweep_scratch
 from taskcell.fleet.tasks import Tasks
-from taskcell.fleet.uploads import Uploads
 from taskcell.fleet.webhooks import sending
 
 
@@ -24,6 +24,6 @@ async def api_node(home: Home, name: str, member: Member) -> AsyncIterator[Node]
     scheduler = Scheduler(engine, member.sender, member.settings.lease)
     tasks = Tasks(home, engine, control, bundles, scheduler.ask)
     node = assemble(name, home, engine, objects, member.vault, member.sender, control, bundles, tasks)
-    await Uploads(engine, objects, home).sweep()
+    await sweep_scratch(home)
     async with sending(engine, member.vault), scheduler.running(control.expect), node.collector.running():
         yield node

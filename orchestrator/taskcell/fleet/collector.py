@@ -19,7 +19,6 @@ from sqlmodel import Session, col, select
 from taskcell.core.home import Home
 from taskcell.core.units import format_duration
 from taskcell.delivery.trimming import trim
-from taskcell.fleet import webhooks
 from taskcell.fleet.bundles import Bundles
 from taskcell.fleet.copies import COPIES
 from taskcell.fleet.images.store import StoredImages
@@ -29,6 +28,7 @@ from taskcell.fleet.search.index import catch_up, forget_run
 from taskcell.fleet.tables.runs import ArchiveRow, RunRow
 from taskcell.fleet.uploads import Uploads
 from taskcell.fleet.views import Collected, GcReport, Removal
+from taskcell.fleet.webhooks import outbox
 from taskcell.policy.operator import load_config
 from taskcell.proof.anchor import awaits_anchor
 
@@ -64,7 +64,7 @@ class Collector:
         removed += [Collected(kind="image", name=each.key, size=each.size) for each in images]
         removed += self._stray_copies(dry_run)
         if not dry_run:
-            webhooks.collect(self._engine)
+            outbox.collect(self._engine)
             self._sender.collect()
         return GcReport(dry_run=dry_run, removed=tuple(removed), more=len(due) > MAX_BUNDLES)
 

@@ -1,7 +1,7 @@
 """Files that every node can reach: an S3 bucket for a fleet, and a folder for one machine. Calls block."""
 
 import shutil
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -46,17 +46,6 @@ class Objects(Protocol):
         """Of a missing key too."""
 
     def url(self, key: str) -> str: ...
-
-
-def collect_strays(
-    objects: Objects, prefix: str, before: float, recorded: Container[str], dry_run: bool
-) -> list[Stored]:
-    """Removes the objects that were written before that time, and whose keys nobody has recorded."""
-    old = (each for each in objects.list(prefix) if each.modified.timestamp() < before)
-    strays = [each for each in old if each.key not in recorded]
-    for stray in () if dry_run else strays:
-        objects.delete(stray.key)
-    return strays
 
 
 class FolderObjects:

@@ -1,14 +1,15 @@
 """Room on this node for what passes to or from the bucket."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
+from typing import IO
 
 from taskcell.core.errors import VmFailure
 from taskcell.core.home import Home
 from taskcell.core.ids import new_id
-from taskcell.fleet.upload_store import no_room
+from taskcell.fleet.objects import StoreUnavailable
 from taskcell.vm import folders
 
 
@@ -24,5 +25,19 @@ async def scratch_folder(home: Home) -> AsyncIterator[Path]:
         try:
             folder = await stack.enter_async_context(folders.claim(home.root / "staging", new_id()))
         except VmFailure as failure:
-            raise no_room(failure.__cause__) from None
+            raise _no_room(failure.__cause__) from None
         yield folder
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[IO[bytes]]:
+    """A file in a scratch folder. A full disk counts as an outage, since it may pass."""
+    try:
+        with path.open("wb") as file:
+            yield file
+    except OSError as error:
+        raise _no_room(error) from None
+
+
+def _no_room(cause: BaseException | None) -> StoreUnavailable:
+    return StoreUnavailable(f"this node cannot hold the upload or download ({cause}); check its disk")

@@ -10,15 +10,14 @@ from sqlmodel import Session
 
 from taskcell.core.errors import Conflict, NotFound
 from taskcell.core.home import Home
-from taskcell.core.ids import new_id
 from taskcell.fleet.objects import Objects
+from taskcell.fleet.scratch import scratch_folder, writing
 from taskcell.fleet.tables.runs import ArchiveRow, RunRow
 from taskcell.fleet.trust import TrustedKeys
 from taskcell.fleet.views import Removal
 from taskcell.proof import unpack
 from taskcell.proof.keyring import Keyring
 from taskcell.run.sealed import SealedRun
-from taskcell.vm import folders
 
 
 class SealedRuns:
@@ -35,9 +34,7 @@ class SealedRuns:
         async with AsyncExitStack() as stack:
             folder = self._home.bundle(run)
             if key := await asyncio.to_thread(self._archive_key, project, run):
-                scratch = await stack.enter_async_context(
-                    folders.claim(self._home.root / "staging", new_id())
-                )
+                scratch = await stack.enter_async_context(scratch_folder(self._home))
                 folder = await asyncio.to_thread(self._download, key, scratch)
             sealed = await asyncio.to_thread(lambda: SealedRun.verified(folder, self._keys(), project, run))
             if seal_sha256 not in (None, sealed.seal_sha256):
@@ -61,7 +58,7 @@ class SealedRuns:
 
     def _download(self, key: str, scratch: Path) -> Path:
         archive, folder = scratch / "bundle.tar.gz", scratch / "bundle"
-        with archive.open("wb") as file:
+        with writing(archive) as file:
             self._objects.get(key, file)
         unpack(archive, folder)
         archive.unlink()

@@ -4,13 +4,9 @@ A client sends one again whenever the server lacks it, so nothing is lost when a
 """
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import IO
 
-from sqlalchemy import Engine, delete, func, or_, update
+from sqlalchemy import Engine, or_, update
 from sqlalchemy.exc import IntegrityError
 from sqlmodel import Session, col, select
 
@@ -18,7 +14,9 @@ from taskcell.core.errors import NotFound
 from taskcell.core.ids import new_id
 from taskcell.core.units import GIB, format_size
 from taskcell.core.upload import TooLarge, Upload
-from taskcell.fleet.objects import Objects, Stored, StoreUnavailable, collect_strays
+from taskcell.fleet.eviction import Eviction
+from taskcell.fleet.objects import Objects, Stored
+from taskcell.fleet.scratch import writing
 from taskcell.fleet.tables.runs import RunRow, TaskRow
 from taskcell.fleet.tables.uploads import UploadRow
 from taskcell.fleet.views import State
@@ -38,6 +36,7 @@ class UploadStore:
     def __init__(self, engine: Engine, objects: Objects) -> None:
         self._engine = engine
         self._objects = objects
+        self._eviction = Eviction(engine, objects, UploadRow, _PREFIX, self._idle)
 
     def find(self, project: str, repo: str) -> Upload:
         """Whoever asks is about to use it, so it counts as a use."""
@@ -60,7 +59,7 @@ class UploadStore:
             pass
         # As after restoring an older database. With the rows gone, a client sends it anew.
         for row in chain:
-            self._remove(row)
+            self._eviction.remove(row)
         raise NotFound(f"{repo} has been removed; submit the repository again")
 
     def download(self, row: UploadRow, into: Path) -> None:
@@ -84,22 +83,10 @@ class UploadStore:
         return upload
 
     def collect(self, dry_run: bool) -> list[Stored]:
-        """Removes the idle uploads, and any object whose node died before recording it."""
-        before = time.time() - KEPT
-        removed = [_stored(row) for row in self._idle(before) if dry_run or self._remove(row)]
-        with Session(self._engine) as db:
-            recorded = set(db.exec(select(UploadRow.key)))
-        return removed + collect_strays(self._objects, _PREFIX, before, recorded, dry_run)
+        return self._eviction.collect(time.time() - KEPT, dry_run)
 
     def _make_room(self, project: str, size: int) -> None:
-        """Uploads that arrive together can each pass, so the limit holds to within their sizes."""
-        with Session(self._engine) as db:
-            held = db.exec(select(func.sum(UploadRow.size)).where(UploadRow.project == project)).one()
-        excess = int(held or 0) + size - PROJECT_LIMIT
-        for row in self._idle(time.time() - _KEPT_WHEN_FULL, project) if excess > 0 else ():
-            if excess > 0 and self._remove(row):
-                excess -= row.size
-        if excess > 0:
+        if not self._eviction.make_room(project, size, PROJECT_LIMIT, time.time() - _KEPT_WHEN_FULL):
             raise TooLarge(
                 f"the project's uploads in use would pass {format_size(PROJECT_LIMIT)}; "
                 "try again when some of its tasks have ended, or give --repo a URL on a forge"
@@ -113,7 +100,7 @@ class UploadStore:
                 return row
         raise NotFound(f"this project has no {repo}; submit the repository again, which uploads it")
 
-    def _idle(self, before: float, project: str | None = None) -> list[UploadRow]:
+    def _idle(self, before: float, project: str | None) -> list[UploadRow]:
         """Those that nothing has needed since that time, the longest idle first."""
         unused = select(UploadRow).where(UploadRow.used < before).order_by(col(UploadRow.used))
         needed = (
@@ -138,32 +125,6 @@ class UploadStore:
             }
         return [row for row in rows if (row.project, row.repo) not in in_use]
 
-    def _remove(self, row: UploadRow) -> bool:
-        """Unless it has been used since the row was read."""
-        unchanged = (col(UploadRow.key) == row.key, col(UploadRow.used) == row.used)
-        with Session(self._engine) as db, db.begin():
-            gone = db.exec(delete(UploadRow).where(*unchanged)).rowcount == 1
-        if gone:
-            self._objects.delete(row.key)
-        return gone
-
 
 def _view(row: UploadRow) -> Upload:
     return Upload(repo=row.repo, size=row.size, commits=tuple(row.commits or ()))
-
-
-def _stored(row: UploadRow) -> Stored:
-    return Stored(row.key, row.size, datetime.fromtimestamp(row.used, UTC))
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[IO[bytes]]:
-    try:
-        with path.open("wb") as file:
-            yield file
-    except OSError as error:
-        raise no_room(error) from None
-
-
-def no_room(cause: BaseException | None) -> StoreUnavailable:
-    return StoreUnavailable(f"this node cannot hold the upload ({cause}); check its disk")

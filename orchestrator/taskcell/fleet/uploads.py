@@ -24,9 +24,9 @@ from taskcell.delivery.mirror import Mirrors
 from taskcell.delivery.packing import Packing, create, open_bundle, place, require_whole, tips_of
 from taskcell.delivery.trimming import trim
 from taskcell.fleet.objects import Objects
-from taskcell.fleet.scratch import scratch_folder, sweep_scratch
+from taskcell.fleet.scratch import scratch_folder, sweep_scratch, writing
 from taskcell.fleet.tables.uploads import UploadRow
-from taskcell.fleet.upload_store import CHAIN_LIMIT, UploadStore, writing
+from taskcell.fleet.upload_store import CHAIN_LIMIT, UploadStore
 from taskcell_images.shelf import Shelf
 
 _REFS = "refs.json"

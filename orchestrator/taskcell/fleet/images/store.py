@@ -8,10 +8,9 @@ import hashlib
 import time
 from collections.abc import AsyncIterable, AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from datetime import UTC, datetime
 from pathlib import Path
 
-from sqlalchemy import Engine, delete, exists, func, update
+from sqlalchemy import Engine, delete, exists, update
 from sqlmodel import Session, col, select
 
 from taskcell.core.errors import BadInput, NotFound
@@ -23,13 +22,13 @@ from taskcell.core.units import GIB, format_size
 from taskcell.core.upload import TooLarge
 from taskcell.fleet.callers import Caller
 from taskcell.fleet.database import patiently
+from taskcell.fleet.eviction import Eviction
 from taskcell.fleet.images.names import ImageNames, take_images_turn
 from taskcell.fleet.images.views import ImageArchive, ImageView
-from taskcell.fleet.objects import Objects, Stored, collect_strays
-from taskcell.fleet.scratch import scratch_folder
+from taskcell.fleet.objects import Objects, Stored
+from taskcell.fleet.scratch import scratch_folder, writing
 from taskcell.fleet.tables.images import ImageNameRow, ImageRow
 from taskcell.fleet.tables.runs import RunRow, TaskRow
-from taskcell.fleet.upload_store import writing
 from taskcell.fleet.views import State
 from taskcell.run.images.root import pin_image
 
@@ -48,6 +47,7 @@ class StoredImages:
         self._engine = engine
         self._objects = objects
         self._home = home
+        self._eviction = Eviction(engine, objects, ImageRow, _PREFIX, self._idle)
 
     def resolve(self, project: str, image: str) -> ImageArchive | None:
         """None for a registry's or a path. For a name it is an `ImageView`.
@@ -86,7 +86,6 @@ class StoredImages:
             return archive
 
     def keep(self, project: str, archive: ImageArchive, path: Path) -> None:
-        """Archives that arrive together can each pass the project's limit, which holds to within them."""
         with suppress(NotFound):
             if self._objects.has(self._use(project, archive.reference).key):
                 return
@@ -109,30 +108,20 @@ class StoredImages:
         """The name goes at once. The archive goes too, or else when the tasks that use it have ended."""
         view = self.names.remove(caller, name)
         for row in self._idle(1, caller.project):
-            self._remove(row)
+            self._eviction.remove(row)
         return view
 
     def collect(self, dry_run: bool) -> list[Stored]:
         """Removes the idle archives, any object that no row has, and the names that no build ever set."""
         before = time.time() - KEPT
-        idle = [row for row in self._idle(before) if dry_run or self._remove(row)]
-        with Session(self._engine) as db, db.begin():
-            recorded = set(db.exec(select(ImageRow.key)))
-            if not dry_run:
-                unset = col(ImageNameRow.reference).is_(None), col(ImageNameRow.changed) < before
-                db.exec(delete(ImageNameRow).where(*unset))
-        strays = collect_strays(self._objects, _PREFIX, before, recorded, dry_run)
-        return [Stored(row.key, row.size, datetime.fromtimestamp(row.used, UTC)) for row in idle] + strays
+        if not dry_run:
+            unset = col(ImageNameRow.reference).is_(None), col(ImageNameRow.changed) < before
+            with self._engine.begin() as db:
+                db.execute(delete(ImageNameRow).where(*unset))
+        return self._eviction.collect(before, dry_run)
 
     def _make_room(self, project: str, size: int) -> None:
-        with Session(self._engine) as db:
-            held = db.exec(select(func.sum(ImageRow.size)).where(ImageRow.project == project)).one()
-        room, idle = PROJECT_LIMIT - int(held or 0), self._idle(time.time() - _KEPT_WHEN_FULL, project)
-        if room + sum(row.size for row in idle) >= size:  # or else nothing goes in vain
-            while room < size and idle:
-                row = idle.pop(0)
-                room += row.size if self._remove(row) else 0
-        if room < size:
+        if not self._eviction.make_room(project, size, PROJECT_LIMIT, time.time() - _KEPT_WHEN_FULL):
             raise TooLarge(
                 f"the project's images would pass {format_size(PROJECT_LIMIT)}; "
                 "remove one that `taskcell image list` shows, or wait for the tasks that use others"
@@ -152,10 +141,10 @@ class StoredImages:
             with writing(into) as file:
                 self._objects.get(row.key, file)
         except NotFound:  # as after restoring an older database; with its row gone, a client sends it anew
-            self._remove(row)
+            self._eviction.remove(row)
             raise _gone(reference) from None
 
-    def _idle(self, before: float, project: str | None = None) -> list[ImageRow]:
+    def _idle(self, before: float, project: str | None) -> list[ImageRow]:
         """Those that nothing needs, and that were last used before that time. The longest idle first."""
         named = exists().where(
             col(ImageNameRow.project) == ImageRow.project, col(ImageNameRow.reference) == ImageRow.reference
@@ -169,15 +158,6 @@ class StoredImages:
         query = select(ImageRow).where(ImageRow.used < before, ~named, ~needed).order_by(col(ImageRow.used))
         with Session(self._engine) as db:
             return list(db.exec(query if project is None else query.where(ImageRow.project == project)))
-
-    def _remove(self, row: ImageRow) -> bool:
-        """Unless it has been used since the row was read."""
-        with self._engine.begin() as db:
-            unused = delete(ImageRow).where(col(ImageRow.key) == row.key, col(ImageRow.used) == row.used)
-            if db.execute(unused).rowcount == 0:
-                return False
-        self._objects.delete(row.key)
-        return True
 
 
 def _gone(reference: str) -> NotFound:
