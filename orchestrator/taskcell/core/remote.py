@@ -30,6 +30,12 @@ _UPLOAD = re.compile(r"upload:[0-9a-f]{64}")
 _LOOPBACK = re.compile(r"localhost|127(\.\d{1,3}){3}|::1")
 
 
+def require_token_form(variable: str, token: str) -> None:
+    """A forge's token goes into an HTTP header, and into git's settings."""
+    if not re.fullmatch(r"[!-~]+", token):
+        raise BadInput(f"{variable} holds a space or a character that no token has; copy it again")
+
+
 def is_url(repo: str) -> bool:
     """As git tells a URL from a path: by a colon before any slash."""
     return ":" in repo.partition("/")[0] and not (repo.startswith("file://") or is_upload(repo))

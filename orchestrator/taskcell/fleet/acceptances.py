@@ -1,14 +1,13 @@
 """What the API can do with a change that needs review: deliver it as a person's decision."""
 
 import asyncio
-import re
 from collections.abc import Mapping
 from weakref import WeakValueDictionary
 
 from pydantic import SecretStr
 
 from taskcell.core.errors import BadInput, Conflict, NotFound, RunFailure
-from taskcell.core.remote import TOKEN_VARIABLES
+from taskcell.core.remote import TOKEN_VARIABLES, require_token_form
 from taskcell.fleet.acceptable import acceptable_result
 from taskcell.fleet.bundles import Bundles
 from taskcell.fleet.callers import Caller, Forbidden
@@ -118,10 +117,12 @@ class Acceptances:
 
 
 def _require_forge_token(task: TaskView, credentials: Mapping[str, SecretStr]) -> None:
-    if task.base.forge and not credentials.get(variable := TOKEN_VARIABLES[task.base.forge.kind]):
+    if task.base.forge is None:
+        return
+    variable = TOKEN_VARIABLES[task.base.forge.kind]
+    if not credentials.get(variable):
         raise BadInput(
             f"{variable} is not set, and delivering to {task.base.repository} needs it; export it, "
             "since the task's own token was erased when it ended"
         )
-    if task.base.forge and not re.fullmatch(r"[!-~]+", credentials[variable].get_secret_value().strip()):
-        raise BadInput(f"{variable} holds a space or a character that no token has; copy it again")
+    require_token_form(variable, credentials[variable].get_secret_value().strip())

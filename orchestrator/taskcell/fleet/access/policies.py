@@ -3,12 +3,12 @@
 import time
 from datetime import UTC, datetime
 
-from sqlalchemy import Engine, func
-from sqlmodel import Session, col, select
+from sqlalchemy import Engine
+from sqlmodel import Session
 
-from taskcell.core.errors import Conflict, NotFound
+from taskcell.core.errors import NotFound
 from taskcell.core.principal import Principal
-from taskcell.fleet.access.paging import page_of
+from taskcell.fleet.access.named_rows import page_by_name, put_row
 from taskcell.fleet.access.projects import project_row
 from taskcell.fleet.access.views import StoredPolicy, StoredPolicyPage
 from taskcell.fleet.tables.access import StoredPolicyRow
@@ -30,26 +30,16 @@ class StoredPolicies:
             stored_by=by.model_dump(mode="json"),
             stored=time.time(),
         )
-        others = select(func.count()).where(StoredPolicyRow.project == project, StoredPolicyRow.name != name)
         with Session(self._engine) as db, db.begin():
-            project_row(db, project, lock=True)
-            if db.exec(others).one() >= MAX_POLICIES:
-                raise Conflict(f"project {project} has {MAX_POLICIES} stored policies already; remove some")
-            return _view(db.merge(row))
+            return _view(put_row(db, row, MAX_POLICIES, "stored policies"))
 
     def get(self, project: str, name: str) -> StoredPolicy:
         with Session(self._engine) as db:
             return _view(_row(db, project, name))
 
     def page(self, project: str, cursor: str | None, limit: int) -> StoredPolicyPage:
-        query = (
-            select(StoredPolicyRow)
-            .where(StoredPolicyRow.project == project, StoredPolicyRow.name > (cursor or ""))
-            .order_by(col(StoredPolicyRow.name))
-        )
         with Session(self._engine) as db:
-            project_row(db, project)
-            rows, following = page_of(db.exec(query.limit(limit + 1)).all(), limit, lambda row: row.name)
+            rows, following = page_by_name(db, StoredPolicyRow, project, cursor, limit)
         return StoredPolicyPage(policies=tuple(map(_view, rows)), next=following)
 
     def remove(self, project: str, name: str) -> StoredPolicy:

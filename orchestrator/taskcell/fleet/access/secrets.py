@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from pydantic import SecretStr
-from sqlalchemy import Engine, func
+from sqlalchemy import Engine
 from sqlmodel import Session, col, select
 
 from taskcell.core.errors import Conflict, NotFound, TaskcellError
 from taskcell.core.principal import Principal
 from taskcell.fleet.access.destinations import Binding
-from taskcell.fleet.access.paging import page_of
+from taskcell.fleet.access.named_rows import page_by_name, put_row
 from taskcell.fleet.access.projects import project_row
 from taskcell.fleet.access.views import SecretPage, SecretView
 from taskcell.fleet.database import forget_deleted_rows
@@ -47,24 +47,14 @@ class Secrets:
             stored_by=by.model_dump(mode="json"),
             stored=time.time(),
         )
-        others = select(func.count()).where(SecretRow.project == project, SecretRow.name != name)
         with Session(self._engine) as db, db.begin():
-            project_row(db, project, lock=True)
-            if db.exec(others).one() >= MAX_SECRETS:
-                raise Conflict(f"project {project} has {MAX_SECRETS} secrets already; remove some")
-            view = _view(db.merge(row))
+            view = _view(put_row(db, row, MAX_SECRETS, "secrets"))
         forget_deleted_rows(self._engine)
         return view
 
     def page(self, project: str, cursor: str | None, limit: int) -> SecretPage:
-        query = (
-            select(SecretRow)
-            .where(SecretRow.project == project, SecretRow.name > (cursor or ""))
-            .order_by(col(SecretRow.name))
-        )
         with Session(self._engine) as db:
-            project_row(db, project)
-            rows, following = page_of(db.exec(query.limit(limit + 1)).all(), limit, lambda row: row.name)
+            rows, following = page_by_name(db, SecretRow, project, cursor, limit)
         return SecretPage(secrets=tuple(map(_view, rows)), next=following)
 
     def remove(self, project: str, name: str) -> SecretView:
