@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import IO, Protocol
 
 from taskcell.core.errors import NotFound
-from taskcell.core.text import one_line
 from taskcell.fleet.errors import Unavailable
 from taskcell.policy.operator import Place
+from taskcell.proof import s3
+from taskcell.proof.files import write_durably
 
-_CONNECT, _READ = 5, 30  # seconds
 _ABSENT = ("404", "NoSuchKey")
 
 
@@ -53,8 +53,6 @@ class FolderObjects:
         self._folder = folder
 
     def put(self, key: str, file: IO[bytes]) -> None:
-        from taskcell.proof.files import write_durably
-
         file.seek(0)
         with self._disk():
             (self._folder / key).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -92,20 +90,10 @@ class FolderObjects:
 
 class BucketObjects:
     def __init__(self, place: Place) -> None:
-        import boto3  # slow to load, and one machine never needs it
-        from botocore.config import Config
-
         self._place = place
         self._root = f"{place.prefix}/".lstrip("/")
-        config = Config(
-            connect_timeout=_CONNECT,
-            read_timeout=_READ,
-            retries={"mode": "standard", "total_max_attempts": 2},
-            max_pool_connections=64,
-        )
         with self._translated():
-            session = boto3.Session(region_name=place.region)
-            self._s3 = session.client("s3", endpoint_url=place.endpoint, config=config)
+            self._s3 = s3.client_for(place)
 
     def put(self, key: str, file: IO[bytes]) -> None:
         file.seek(0)
@@ -136,22 +124,13 @@ class BucketObjects:
 
     @contextmanager
     def _translated(self, wanted: str | None = None) -> Iterator[None]:
-        from boto3.exceptions import Boto3Error
-        from botocore.exceptions import BotoCoreError, ClientError
-
-        failed = f"cannot use the fleet's bucket, {self._place.url}"
         try:
             yield
-        except ClientError as error:
-            code = error.response.get("Error", {}).get("Code", "no reason given")
-            if wanted and code in _ABSENT:
+        except s3.failures() as failure:
+            if wanted and s3.code_of(failure) in _ABSENT:
                 raise NotFound(f"{self.url(wanted)} does not exist") from None
             raise StoreUnavailable(
-                f"{failed}: it answered {one_line(code, 80)}; check its name, the login and its permissions"
-            ) from None
-        except (BotoCoreError, Boto3Error, ValueError) as error:
-            raise StoreUnavailable(
-                f"{failed}: {one_line(str(error), 200)}; check the endpoint and the AWS settings"
+                f"cannot use the fleet's bucket, {self._place.url}: {s3.explain(failure)}"
             ) from None
 
 

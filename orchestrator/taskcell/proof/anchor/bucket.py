@@ -10,9 +10,8 @@ from taskcell.core.errors import TaskcellError
 from taskcell.core.text import one_line
 from taskcell.core.units import MIB
 from taskcell.policy.operator import Anchor, Place
+from taskcell.proof import s3
 
-_CONNECT, _READ = 5, 30  # seconds
-_ATTEMPTS = 2
 _PAGE = 1000  # versions
 _MAX_VERSIONS = 100_000  # of one run's objects, delete markers included
 
@@ -44,18 +43,9 @@ class Lock:
 
 class Bucket:
     def __init__(self, place: Place) -> None:
-        import boto3  # slow to load, and most commands never need it
-        from botocore.config import Config
-
         self._place = place
-        config = Config(
-            connect_timeout=_CONNECT,
-            read_timeout=_READ,
-            retries={"mode": "standard", "total_max_attempts": _ATTEMPTS},
-        )
         with self._translated("open"):
-            session = boto3.Session(region_name=place.region)
-            self._s3 = session.client("s3", endpoint_url=place.endpoint, config=config)
+            self._s3 = s3.client_for(place)
 
     def close(self) -> None:
         self._s3.close()
@@ -126,26 +116,9 @@ class Bucket:
 
     @contextmanager
     def _translated(self, action: str) -> Iterator[None]:
-        from boto3.exceptions import Boto3Error
-        from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
-
-        failed = f"cannot {action} {self._place.url}"
         try:
             yield
-        except NoCredentialsError:
-            raise BucketError(
-                f"{failed}: there is no login; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
-                "or put them in ~/.aws/credentials"
-            ) from None
-        except ClientError as error:
-            code = error.response.get("Error", {}).get("Code", "no reason given")
-            if code == "ObjectLockConfigurationNotFoundError":
+        except s3.failures() as failure:
+            if s3.code_of(failure) == "ObjectLockConfigurationNotFoundError":
                 raise self._unlocked() from None
-            raise BucketError(
-                f"{failed}: it answered {one_line(code, 80)}; "
-                "check the bucket's name, the login and its permissions"
-            ) from None
-        except (BotoCoreError, Boto3Error, ValueError) as error:
-            raise BucketError(
-                f"{failed}: {one_line(str(error), 200)}; check the endpoint and the AWS settings"
-            ) from None
+            raise BucketError(f"cannot {action} {self._place.url}: {s3.explain(failure)}") from None
