@@ -1,0 +1,11 @@
+priority: 10
+max-runs: 8
+max-cpus: 32
+max-memory: 64GiB
+max-queued: 500
+max-rate: 50
+separate-approver: true
+stored-policies-only: true
+repositories: https://forge.example/acme
+model-urls: [https://models.example/v1]
+services: ["127.0.0.1:5433"]
