@@ -32,10 +32,24 @@ class Home:
         """A folder for each live VM, made before the VM and removed after it."""
         return self.root / "vms"
 
+    @property
+    def bundles(self) -> Path:
+        return self.root / "bundles"
+
+    @property
+    def work(self) -> Path:
+        """What runs need only while they last."""
+        return self.root / "work"
+
+    @property
+    def staging(self) -> Path:
+        """A claimed folder for each transfer that is under way."""
+        return self.root / "staging"
+
     def bundle(self, run: str) -> Path:
         """A run's log grows here, and the folder is its bundle once sealed."""
-        return self.root / "bundles" / run
+        return self.bundles / run
 
     def workbench(self, run: str) -> Path:
         """The host's own git objects for a run, removed when it ends."""
-        return self.root / "work" / run
+        return self.work / run

@@ -76,7 +76,7 @@ class FetchedBundles(Bundles):
         super().__init__(Home(home.root / "fetched", home.cache))
         self._engine = engine
         self._objects = objects
-        self._parent = self.home.bundle("any").parent
+        self._parent = self.home.bundles
         self._parent.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def folder(self, run: str) -> Path:

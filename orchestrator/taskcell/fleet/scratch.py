@@ -15,7 +15,7 @@ from taskcell.vm import folders
 
 async def sweep_scratch(home: Home) -> None:
     """Removes what killed processes left."""
-    await folders.sweep(home.root / "staging", lambda _: asyncio.sleep(0))
+    await folders.sweep(home.staging, lambda _: asyncio.sleep(0))
 
 
 @asynccontextmanager
@@ -23,7 +23,7 @@ async def scratch_folder(home: Home) -> AsyncIterator[Path]:
     await sweep_scratch(home)
     async with AsyncExitStack() as stack:
         try:
-            folder = await stack.enter_async_context(folders.claim(home.root / "staging", new_id()))
+            folder = await stack.enter_async_context(folders.claim(home.staging, new_id()))
         except VmFailure as failure:
             raise _no_room(failure.__cause__) from None
         yield folder

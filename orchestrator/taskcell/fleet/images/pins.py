@@ -31,7 +31,7 @@ class ImagePins:
         self._stored = StoredImages(engine, objects, home)
         self._projects = Projects(engine)
         self._secrets = secrets
-        self._scratch = home.root / "work"
+        self._scratch = home.work
 
     async def pin(
         self,
