@@ -9,14 +9,14 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.rows import Figure
 from bench.entries import log_model_call, routine_event
+from bench.rows import Figure
 from bench.trial import Trial
 from taskcell.proof import Log
 from tests.support.bundles import SIGNER, make_bundle
 
 _MEMORY = 200e6  # bytes
-_STRIDE = 500  # entries to each model call
+_STRIDE = 100  # entries to each model call
 
 
 def measure(trial: Trial) -> Iterator[Figure]:

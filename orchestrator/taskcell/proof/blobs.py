@@ -1,6 +1,6 @@
 """Large values, each stored once under its SHA-256, and the places where entries refer to them."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 
 from pydantic import JsonValue
@@ -41,7 +41,10 @@ def blobs_named(entry: Entry) -> list[tuple[str, str]]:
 
 
 class References:
-    """Follows entries to the blobs that they name, and raises a Fault at the first that is not there."""
+    """Follows entries to the blobs that they name, and raises a Fault at the first that is not there.
+
+    It opens only files among `names`, which have been checked against the seal.
+    """
 
     def __init__(self, folder: Path, fields: Mapping[str, Sequence[str]], names: Container[str]) -> None:
         self._folder = folder
@@ -61,7 +64,7 @@ class References:
             self._require(entry, digest)
             self._links_seen.add(digest)
             try:
-                link = from_json(read_bounded(blob_path(self._folder, digest), _MAX_LINK))
+                link = from_json(read_bounded(f"{self._folder}/{BLOBS}/{digest}", _MAX_LINK))
                 message, digest = link["message"], link["previous"]
             except (ValueError, KeyError, TypeError):
                 raise Fault(f"entry {entry.seq} refers to a conversation with a malformed link") from None
@@ -72,12 +75,11 @@ class References:
             raise Fault(f"entry {entry.seq} refers to a missing blob, {one_line(digest, 70)}")
 
 
-def _strings_at(value: JsonValue, path: Sequence[str]) -> Iterator[str]:
+def _strings_at(value: JsonValue, path: Sequence[str]) -> list[str]:
     """Looks through every list on the way."""
+    if isinstance(value, dict):
+        inner = value.get(path[0]) if path else None
+        return [] if inner is None else _strings_at(inner, path[1:])
     if isinstance(value, list):
-        for item in value:
-            yield from _strings_at(item, path)
-    elif path and isinstance(value, dict):
-        yield from _strings_at(value.get(path[0]), path[1:])
-    elif not path and isinstance(value, str):
-        yield value
+        return [found for item in value for found in _strings_at(item, path)]
+    return [value] if isinstance(value, str) and not path else []

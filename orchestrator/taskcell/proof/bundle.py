@@ -65,7 +65,7 @@ class BundleWriter:
         write_durably(folder / CHECKPOINT, checkpoint.note.encode())
         page = render_summary(folder, verdict, seal, checkpoint, self._signer.key_id)
         write_durably(folder / SUMMARY, page.encode())
-        subjects = [Subject(name, {"sha256": file_digest(folder / name)}) for name in list_files(folder)]
+        subjects = [Subject(name, {"sha256": file_digest(f"{folder}/{name}")}) for name in list_files(folder)]
         predicate = SealPredicate(
             **dict(seal), public_key=self._signer.public_pem.decode(), blob_fields=declared_blob_fields()
         )

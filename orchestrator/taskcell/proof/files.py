@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import IO
 
 from taskcell.core.text import one_line
-from taskcell.core.units import format_size
+from taskcell.core.units import KIB, format_size
 from taskcell.proof.layout import FILE_NAME, MAX_FILES, Fault
 
 _UNFINISHED = ".unfinished-"
+_CHUNK = 64 * KIB
 
 
 def sync_path(path: Path) -> None:
@@ -103,12 +104,17 @@ def _walk(folder: Path, prefix: str) -> Iterator[tuple[str, bool]]:
                 raise Fault(f"{name} is not a regular file")
 
 
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+# These two also take a path as text: building a Path costs more than reading a small blob.
+def file_digest(path: Path | str) -> str:
+    digest = hashlib.sha256()
+    with FileIO(path) as file:
+        while chunk := file.read(_CHUNK):
+            digest.update(chunk)
+    return digest.hexdigest()
 
 
-def read_bounded(path: Path, limit: int) -> bytes:
-    if path.stat().st_size > limit:
-        raise Fault(f"{path.name} is larger than {format_size(limit)}")
-    return path.read_bytes()
+def read_bounded(path: Path | str, limit: int) -> bytes:
+    with FileIO(path) as file:
+        if os.fstat(file.fileno()).st_size > limit:
+            raise Fault(f"{Path(path).name} is larger than {format_size(limit)}")
+        return file.readall()

@@ -54,7 +54,7 @@ class Testimony:
                 self._approvals += 1
             case "policy.changed", Source.HOST:
                 self._policy_version = entry.data.get("version")
-            case _:
+            case "visit.started", Source.HOST:
                 self._visitors.hear(entry)
 
     def faults(self) -> Iterator[str]:

@@ -190,7 +190,7 @@ class _Verifier:
         for name in sorted(present):
             if name not in sealed:
                 faults.append(f"{name} was added: the seal does not list it")
-            elif file_digest(self._folder / name) != sealed[name]:
+            elif file_digest(f"{self._folder}/{name}") != sealed[name]:
                 faults.append(f"{name} was changed: its SHA-256 is not the sealed one")
             elif name.startswith(f"{BLOBS}/") and name != f"{BLOBS}/{sealed[name]}":
                 faults.append(f"{name} is not named for its content")
