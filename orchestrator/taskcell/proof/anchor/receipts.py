@@ -55,7 +55,7 @@ class Receipts:
 
     def runs(self) -> Iterator[str]:
         """Every run with a folder in this home, oldest first."""
-        with suppress(FileNotFoundError), os.scandir(self.home.root / "bundles") as children:
+        with suppress(FileNotFoundError), os.scandir(self.home.bundles) as children:
             yield from sorted(child.name for child in children if child.is_dir())
 
     def read(self, run: str) -> Receipt:
