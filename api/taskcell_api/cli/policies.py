@@ -2,14 +2,13 @@
 
 from argparse import Namespace
 
-import yaml
-
 from taskcell.core.documents import read_document
 from taskcell.policy.document import Policy
 from taskcell_api.cli.confirmation import confirmed
 from taskcell_api.cli.exits import Exit
 from taskcell_api.cli.server import connect
 from taskcell_api.cli.terminal import Terminal
+from taskcell_api.policy_text import write_policy
 
 
 def show(arguments: Namespace, terminal: Terminal) -> Exit:
@@ -17,9 +16,7 @@ def show(arguments: Namespace, terminal: Terminal) -> Exit:
     with connect(terminal) as client:
         current = client.policy(arguments.id)
     terminal.say(f"# task {current.task}, policy version {current.version}", "faint")
-    terminal.say(
-        yaml.safe_dump(current.policy.model_dump(mode="json", exclude_none=True), sort_keys=False).rstrip()
-    )
+    terminal.say(write_policy(current.policy).rstrip())
     terminal.answer(current.model_dump(mode="json"))
     return Exit.OK
 

@@ -2,14 +2,13 @@
 
 from argparse import Namespace
 
-import yaml
-
 from taskcell.core.documents import read_document
 from taskcell.policy.document import Policy
 from taskcell_api.cli.exits import Exit
 from taskcell_api.cli.listings import moment, print_list, print_one
 from taskcell_api.cli.server import connect
 from taskcell_api.cli.terminal import Terminal
+from taskcell_api.policy_text import write_policy
 
 
 def store(arguments: Namespace, terminal: Terminal) -> Exit:
@@ -37,8 +36,7 @@ def get(arguments: Namespace, terminal: Terminal) -> Exit:
     with connect(terminal) as client:
         stored = client.policies.get(arguments.name, project=arguments.project)
     terminal.say(f"# stored policy {stored.name} of project {stored.project}", "faint")
-    document = stored.policy.model_dump(mode="json", exclude_none=True)
-    return print_one(terminal, stored, yaml.safe_dump(document, sort_keys=False).rstrip())
+    return print_one(terminal, stored, write_policy(stored.policy).rstrip())
 
 
 def remove(arguments: Namespace, terminal: Terminal) -> Exit:

@@ -6,7 +6,7 @@ from taskcell.core.text import printable
 from taskcell.policy.document import Policy
 from taskcell.policy.grants import grant
 from taskcell.policy.network import NetworkRule
-from taskcell_api.console.policy_text import read_policy, suggested_rule, write_policy
+from taskcell_api.policy_text import read_policy, suggested_rule, write_policy
 from tests.support.browser import HOSTILE
 
 
