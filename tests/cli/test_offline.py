@@ -10,6 +10,7 @@ import pytest
 from taskcell.core.task import TaskSpec
 from taskcell_api.cli import doctor, grammar, main
 from tests.support.commands import ASCII_LOCALE, Commands
+from tests.support.fronts import Answer, scripted_server
 
 TASK = ("submit", "fix it", "--repo", ".")
 
@@ -55,7 +56,7 @@ def test_every_field_of_a_task_has_a_flag_and_every_flag_is_in_the_manual():
         (("lsit",), "did you mean list?"),
         ((*TASK, "--chek", "make"), "did you mean --check?"),
         (("submit", "fix", "it", "--repo", "."), "put quotes around"),
-        (("submit", "fix it"), "--repo: it is required"),
+        (("submit", "fix it"), "--repo . for this folder's"),
         (("submit", "--repo", "."), "give a prompt, or --command"),
         (("submit", b"caf\xe9", "--repo", "."), "not valid UTF-8"),
         ((*TASK, "--timeout", "soon"), "--timeout: 'soon' is not a duration"),
@@ -74,6 +75,20 @@ def test_bad_input_exits_2_with_one_json_error(cli, argv, message):
     assert ran.code == 2
     assert message in ran.json["error"]["message"]
     assert message in ran.err
+
+
+def test_a_fleet_with_no_worker_says_why_it_has_no_key(cli):
+    with scripted_server(Answer(body=b"")) as fleet:
+        ran = cli("key", env={"TASKCELL_URL": fleet.url, "TASKCELL_TOKEN": "taskcell_x"})
+    assert (ran.code, ran.out) == (1, "")
+    assert "each worker adds its own" in ran.err
+
+
+def test_on_a_fleets_node_a_command_for_the_local_server_is_warned_of(cli, tmp_path):
+    (node := tmp_path / "node").mkdir()
+    assert not cli("down", env={"TASKCELL_HOME": str(node)}).err
+    (node / "fleet.yaml").touch()
+    assert "set TASKCELL_URL and TASKCELL_TOKEN" in cli("down", env={"TASKCELL_HOME": str(node)}).err
 
 
 @pytest.mark.parametrize("out", ["kept", "kept/notes.txt"])

@@ -4,7 +4,7 @@ import os
 from argparse import Namespace
 from collections.abc import Sequence
 
-from taskcell.core.errors import BadInput
+from taskcell.core.errors import BadInput, TaskcellError
 from taskcell.core.home import Home
 from taskcell.proof.keyring import Keyring
 from taskcell.proof.keys import PublicKey, parse_keys
@@ -27,7 +27,10 @@ def _of_the_fleet(arguments: Namespace, terminal: Terminal) -> Sequence[PublicKe
     if arguments.action == "rotate":
         raise BadInput("each host of a fleet has its own key; rotate it there, with TASKCELL_URL unset")
     with connect(terminal) as client:
-        return parse_keys(client.keys().encode())
+        pem = client.keys()
+    if not pem:
+        raise TaskcellError("the fleet trusts no key yet; each worker adds its own when it first starts")
+    return parse_keys(pem.encode())
 
 
 def _own(arguments: Namespace, terminal: Terminal) -> Sequence[PublicKey]:

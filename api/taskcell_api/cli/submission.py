@@ -68,6 +68,8 @@ def read_submission(arguments: Namespace, inherited: Mapping[str, object] | None
     """`inherited` has an earlier task's values, for the flags that were left out."""
     flags = {**(inherited or {}), **flags_of(arguments)}
     file: Path | None = arguments.file
+    if not (file or flags.keys() & {"repo", "sandbox", "build"}):
+        raise BadInput("say which repository: --repo . for this folder's, or another path or a forge's URL")
     task = read_document(TaskFile, file, flags) if file else from_flags(TaskFile, flags)
     return submission_of(task, file, flags)
 

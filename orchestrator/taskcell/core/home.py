@@ -28,6 +28,11 @@ class Home:
         return self.root / "keys"
 
     @property
+    def fleet_settings(self) -> Path:
+        """Only a fleet's node has this file."""
+        return self.root / "fleet.yaml"
+
+    @property
     def vms(self) -> Path:
         """A folder for each live VM, made before the VM and removed after it."""
         return self.root / "vms"
