@@ -1,5 +1,5 @@
 # Try it:  taskcell policy check policy.yaml https://api.example.com/v1/users
-# Use it:  submit-task ... --policy policy.yaml
+# Use it:  SERVICE_TOKEN=... submit-task ... --policy policy.yaml
 mode: workspace-write # or read-only, danger-full-access: file effects inside the guest only
 enforcement: any # full accepts nothing but Firecracker under the jailer
 

@@ -8,4 +8,6 @@ check:
   - python3 -m compileall -q .
 model: deepseek/deepseek-v4-flash
 timeout: 20m
-policy: policy.yaml # beside this file
+policy: # or the path of a policy file, from this file's folder
+  network:
+    rules: [{allow: "registry:pip"}]
