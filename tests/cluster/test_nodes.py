@@ -25,6 +25,7 @@ def run(tmp_path, monkeypatch, capsys):
         (["serve", "--tls-cert", "cert.pem"], "together"),
         (["worker", "--name", "Not/A Name"], "cannot name a host"),
         (["worker", "--advertise", "host:7401"], "with no port"),
+        (["worker", "--pool", "-1"], "the number of VMs to keep ready"),
         (["fleet", "init"], "give --database"),
         (
             ["fleet", "init", "--database", "mysql://me:hunter2@db/x", "--bucket", "s3://abc"],

@@ -18,6 +18,7 @@ from taskcell.delivery.workbench import Workbench
 from taskcell.fleet import upload_store as module
 from taskcell.fleet.objects import FolderObjects, StoreUnavailable
 from taskcell.fleet.records import Records
+from taskcell.fleet.scratch import sweep_scratch
 from taskcell.fleet.upload_store import KEPT
 from taskcell.fleet.uploads import Uploads
 from tests.support.records import database, execute, new_task
@@ -215,7 +216,7 @@ async def test_what_a_killed_node_left_is_removed(store, repo):
     (store.home / "staging/abandoned").mkdir()
     name = (await store.take(bundle_of(repo))).repo
     async with store.staged("default", name) as staged:
-        await store.sweep()
+        await sweep_scratch(Home(store.home, store.home))
         assert list(store.home.glob("staging/*")) == [staged.parent]
 
 

@@ -22,6 +22,7 @@ PINNED = ("--fingerprint", "SHA256:" + "A" * 43)
         ((*PINNED, "--prefix", "/srv"), "Add --no-systemd"),
         ((*PINNED, "--memory", "plenty"), "--memory: 'plenty' is not a size"),
         ((*PINNED, "--runs", "0"), "at least 1"),
+        ((*PINNED, "--pool", "101"), "from 0 to 100"),
         ((*PINNED, "--listen", "7401"), "an IP address and a port"),
         ((*PINNED, "--wait", "ever"), "not a duration"),
         (PINNED, "`taskcell fleet init` starts a fleet"),

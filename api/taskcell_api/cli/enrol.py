@@ -9,6 +9,7 @@ from pathlib import Path
 from taskcell.core.errors import BadInput
 from taskcell.core.home import Home
 from taskcell.core.units import parse_duration, parse_size
+from taskcell.fleet.capacity import pool_size
 from taskcell_api.cli.exits import Exit
 from taskcell_api.cli.terminal import Terminal
 from taskcell_api.enrol import variables
@@ -19,7 +20,7 @@ from taskcell_api.enrol.machine import Machine
 from taskcell_api.enrol.release import Release
 from taskcell_api.enrol.roster import open_roster
 
-_WORKER_FLAGS = ("name", "listen", "advertise", "cpus", "memory", "disk", "runs")
+_WORKER_FLAGS = ("name", "listen", "advertise", "cpus", "memory", "disk", "runs", "pool")
 _SYSTEM_HOSTS = Path("/etc/ssh/ssh_known_hosts")
 
 
@@ -81,6 +82,8 @@ def _worker_flags(arguments: Namespace) -> dict[str, str]:
     for flag in given.keys() & {"--cpus", "--runs"}:
         if given[flag] < 1:
             raise BadInput(f"{flag} must be at least 1.")
+    if arguments.pool is not None:
+        pool_size(arguments.pool)
     if not re.fullmatch(
         r"(localhost|[0-9.]+|\[[0-9a-fA-F:.]+\]):[0-9]{1,5}", given.get("--listen", "[::]:0")
     ):

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from taskcell.core.errors import BadInput, Conflict
 from taskcell.core.home import Home
+from taskcell.core.principal import plain_name
 from taskcell.core.text import one_line
 from taskcell.core.units import parse_size
 from taskcell.fleet.capacity import pool_size, worker_room
@@ -35,8 +36,10 @@ from taskcell_api.server.listening import bound
 def init(arguments: Namespace, terminal: Terminal) -> Exit:
     """Run again, it only makes another token, which is how an admin who has lost theirs gets back in."""
     home, name = Home.from_environment(), arguments.admin
-    if not re.fullmatch(r"\w[\w.@+-]{0,63}", name):
-        raise BadInput("write --admin with up to 64 letters, digits and . @ + - only")
+    try:
+        plain_name(name)
+    except ValueError as error:
+        raise BadInput(f"--admin: {error}") from None
     known = (home.root / SETTINGS_FILE).exists()
     settings = load_settings(home) if known else _settings_of(arguments)
     if known and (arguments.database or arguments.bucket):
@@ -86,9 +89,9 @@ def worker(arguments: Namespace, terminal: Terminal, driver: Driver | None = Non
         r"[A-Za-z0-9.-]{1,253}|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*", arguments.advertise
     ):
         raise BadInput("--advertise takes a host's name or address, with no port")
+    pool = pool_size(arguments.pool)
     load_settings(home)
     memory, disk = _size(arguments.memory, "--memory"), _size(arguments.disk, "--disk")
-    pool = pool_size(arguments.pool)
     _lock(home)
     identity, driver = node_id(home, name), driver or choose_driver(home)
     asyncio.run(Launcher(home, driver).sweep())  # a dead worker's disks must not count against the room

@@ -10,10 +10,12 @@ from collections.abc import Mapping
 
 from pydantic import SecretStr
 
+from taskcell.core.authorities import CA_FILE_VARIABLES
+
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 _FILES = (
-    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"),
-    *("NODE_EXTRA_CA_CERTS", "PIP_CERT", "PIP_CONFIG_FILE", "APT_CONFIG"),
+    *CA_FILE_VARIABLES,
+    *("SSL_CERT_DIR", "GIT_SSL_CAINFO", "PIP_CERT", "PIP_CONFIG_FILE", "APT_CONFIG"),
     *("NPM_CONFIG_CAFILE", "NPM_CONFIG_USERCONFIG", "NPM_CONFIG_GLOBALCONFIG"),
 )
 _FAMILIES = ("PIP_", "NPM_CONFIG_")

@@ -41,4 +41,4 @@ async def tidy(station: Station, is_live: Callable[[str], bool]) -> None:
 
 
 def _bundles(station: Station) -> list[Path]:
-    return sorted(path for path in station.site.home.bundle("any").parent.glob("*") if path.is_dir())
+    return sorted(path for path in station.site.home.bundles.glob("*") if path.is_dir())

@@ -24,7 +24,7 @@ from taskcell.delivery.mirror import Mirrors
 from taskcell.delivery.packing import Packing, create, open_bundle, place, require_whole, tips_of
 from taskcell.delivery.trimming import trim
 from taskcell.fleet.objects import Objects
-from taskcell.fleet.scratch import scratch_folder, sweep_scratch, writing
+from taskcell.fleet.scratch import scratch_folder, writing
 from taskcell.fleet.tables.uploads import UploadRow
 from taskcell.fleet.upload_store import CHAIN_LIMIT, UploadStore
 from taskcell_images.shelf import Shelf
@@ -79,10 +79,6 @@ class Uploads(UploadStore):
         async with scratch_folder(self._home) as scratch:
             await self._open(await asyncio.to_thread(self.chain, project, repo), scratch / "repository")
             yield scratch / "repository"
-
-    async def sweep(self) -> None:
-        """Removes what killed processes left on this machine."""
-        await sweep_scratch(self._home)
 
     async def _open(self, chain: list[UploadRow], folder: Path) -> None:
         """From the last of the chain that this node has opened before."""

@@ -17,6 +17,7 @@ from taskcell.fleet.attempt import Attempt
 from taskcell.fleet.bundles import Bundles
 from taskcell.fleet.database import persist
 from taskcell.fleet.records import Records
+from taskcell.fleet.scratch import sweep_scratch
 from taskcell.fleet.station import Station
 from taskcell.fleet.views import DoorView, PolicyView
 from taskcell.policy.document import Policy
@@ -62,7 +63,7 @@ class Worker:
         """Clear up after this host's last worker. Call it before taking any run."""
         try:
             await self._station.site.launcher.sweep()
-            await self._station.uploads.sweep()
+            await sweep_scratch(self._station.site.home)
         except Exception:
             logger.exception("could not remove every leftover VM")
         await asyncio.gather(*map(self.carry_out, await persist(self._station.sessions.under_way)))

@@ -59,7 +59,7 @@ class WorkerNode:
         signer, trusted = Keyring(home.keys).current(), TrustedKeys(member.engine)
         await asyncio.to_thread(trusted.add, host.id, signer.public_key)
         await asyncio.to_thread(member.sender.declare, host.id)
-        await asyncio.to_thread(shutil.rmtree, home.workbench("any").parent, ignore_errors=True)
+        await asyncio.to_thread(shutil.rmtree, home.work, ignore_errors=True)
         await self._launcher.images(logger.info)  # before it enrols, so that no task waits for a build
         async with AsyncExitStack() as stack:
             lease_engine = engine_of(member.settings)  # a lease is never kept waiting for a connection

@@ -151,10 +151,11 @@ async def test_no_vm_is_served_once_what_it_came_from_has_changed(home, images, 
 
 @pytest.mark.fast
 async def test_a_waiting_vm_yields_its_room_and_returns_when_there_is_room_again(
-    home, namespace_driver, images
+    home, namespace_driver, images, caplog
 ):
     async with filling(home, namespace_driver, images, size=2, room=1) as pool:
         await until(lambda: pool.ready)
+        assert "lacks the memory or disk for a pool of 2" in caplog.text
         async with pool.launch(request_for(images, id="another-kind")):
             await asyncio.sleep(
                 0.7

@@ -38,3 +38,4 @@ def declare_add(subcommands: Commands) -> None:
     add("--memory", metavar="SIZE", type=text, help="the memory that they may reserve")
     add("--disk", metavar="SIZE", type=text, help="the disk space that they may reserve")
     add("--runs", metavar="N", type=int, help="the most runs at once")
+    add("--pool", metavar="N", type=int, help="the VMs that it keeps ready")

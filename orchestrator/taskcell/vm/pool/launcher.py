@@ -120,8 +120,10 @@ class PooledLauncher(Launcher):
         """Until launches say otherwise: a sandbox's VM, or a check's, under the default policy."""
         with suppress(VmFailure):  # the first run reports it
             limits, root = Limits(), (await self.images(logger.info)).root
-            size = VmSize(limits.cpus, limits.memory)
-            self._demand.note(Kind.of(LaunchRequest("", size, limits.disk, root)))
+            kind = Kind.of(LaunchRequest("", VmSize(limits.cpus, limits.memory), limits.disk, root))
+            self._demand.note(kind)
+            if not self._fit([kind] * self.size):
+                logger.warning("this host lacks the memory or disk for a pool of %d default VMs", self.size)
 
     def _held(self) -> Counter[Kind]:
         return Counter(spare.kind for spare in self._spares)
