@@ -13,13 +13,13 @@ from typing import IO, Protocol, TypeVar
 
 import httpx
 
-from taskcell.core.units import MIB
 from taskcell_api.address import Address
 
 _T = TypeVar("_T")
 
 Reader = Callable[[], Awaitable[bytes]]  # gives the next part of a body, which is empty at its end
 
+_CHUNK = 2**20  # bytes
 # A connection is dropped before the server's five seconds are up, so that no request races its closing.
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=2)
 
@@ -151,5 +151,5 @@ class _FileBody(httpx.SyncByteStream, httpx.AsyncByteStream):
     async def __aiter__(self) -> AsyncGenerator[bytes, None]:
         file: IO[bytes]
         with self._path.open("rb") as file:
-            while chunk := await self._carrier.offload(partial(file.read, MIB)):
+            while chunk := await self._carrier.offload(partial(file.read, _CHUNK)):
                 yield chunk

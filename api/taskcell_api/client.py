@@ -1,22 +1,17 @@
-"""The typed clients. Every command imports this, so it loads nothing of the server's.
+"""The typed clients. Most commands import this, so it loads nothing of the server's.
 
 `Client` and `AsyncClient` have the same methods, which `taskcell_api.calls` defines. A task is named by its
 id or by any prefix that fits only one task. Methods raise `TaskcellError`: a `BadInput`, `NotFound` or
 `Conflict` where the request was at fault.
 """
 
-import os
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from pydantic import SecretStr
 
-from taskcell.core.errors import BadInput
 from taskcell.core.home import Home
-from taskcell.core.units import parse_duration
-from taskcell_api.address import address_of
 from taskcell_api.calls.batches import BatchCalls, BatchTask
 from taskcell_api.calls.binding import call
 from taskcell_api.calls.console import ConsoleCalls
@@ -34,10 +29,9 @@ from taskcell_api.calls.uploads import UploadCalls
 from taskcell_api.calls.webhooks import Webhooks
 from taskcell_api.carriers import AsyncCarrier, BlockingCarrier, finish
 from taskcell_api.connection import C
-from taskcell_api.local import LocalServer
-from taskcell_api.local_connection import LocalConnection
+from taskcell_api.endpoint import Endpoint
 from taskcell_api.messages import path_of
-from taskcell_api.remote_connection import PATIENCE, RemoteConnection
+from taskcell_api.remote_connection import PATIENCE
 from taskcell_api.wire import ServerInfo, State, TaskView
 
 if TYPE_CHECKING:
@@ -84,34 +78,24 @@ class _Client(
         the caller is a machine. A call's `prompted` says that a person has just confirmed the request on this
         process's terminal; the server records that claim, beside what it could see of it.
         """
-        if url:
-            address = address_of(url, ca, insecure_http=insecure_http)
-            super().__init__(RemoteConnection(self._carrier(), notify, token, address, patience, home))
-        else:
-            server = LocalServer(home or Home.from_environment())
-            super().__init__(LocalConnection(self._carrier(), notify, token, server))
+        endpoint = Endpoint(url, token.get_secret_value() if token else None, ca, insecure_http, patience)
+        super().__init__(endpoint.connect(self._carrier(), notify, home))
 
     @classmethod
     def from_environment(
         cls, notify: Callable[[str], None] = lambda _: None, *, patience: float = PATIENCE
     ) -> Self:
         """TASKCELL_PATIENCE wins over `patience`."""
-        token = os.environ.get("TASKCELL_TOKEN", "").strip()
-        if not re.fullmatch(r"[!-~]{0,256}", token):
-            raise BadInput("TASKCELL_TOKEN does not hold a token; copy the token again, or unset it")
-        ca, chosen = os.environ.get("TASKCELL_CA"), os.environ.get("TASKCELL_PATIENCE")
-        try:
-            seconds = parse_duration(chosen) if chosen else patience
-        except ValueError as error:
-            raise BadInput(f"TASKCELL_PATIENCE: {error}") from None
+        found = Endpoint.from_environment(patience)
+        token = SecretStr(found.token) if found.token else None
         return cls(
             None,
             notify,
-            SecretStr(token) if token else None,
-            os.environ.get("TASKCELL_URL"),
-            ca=Path(ca) if ca else None,
-            insecure_http=os.environ.get("TASKCELL_INSECURE_HTTP") == "1",
-            patience=seconds,
+            token,
+            found.url,
+            ca=found.ca,
+            insecure_http=found.insecure_http,
+            patience=found.patience,
         )
 
     @property

@@ -1,25 +1,32 @@
-"""Takes a client's requests to a server, and repeats those that may be. Subclasses know where that is."""
+"""Takes a client's requests to a server, and repeats those that may be. Subclasses know where that is.
+
+Nothing from here down loads pydantic before it is asked for a typed value, since that alone takes longer than
+all the rest of a quick command.
+"""
 
 import json
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from typing import Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import httpx
-from pydantic import BaseModel, SecretStr
 
 from taskcell.core.errors import TaskcellError
 from taskcell_api.address import Address
 from taskcell_api.carriers import Carrier, Reader
 from taskcell_api.messages import Request, error_of, parse
 from taskcell_api.patience import Interrupted, Patience, Unavailable
-from taskcell_api.wire import ServerInfo, TaskView
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+    from taskcell.fleet.views import TaskView
 
 C = TypeVar("C", bound=Carrier, covariant=True)
 _T = TypeVar("_T")
-_V = TypeVar("_V", bound=BaseModel)
+_V = TypeVar("_V", bound="BaseModel")
 
 SLOW = 600.0  # seconds; a large repository is slow to pin, and a large bundle to pack
 CONNECTING = 10.0
@@ -61,10 +68,10 @@ class Reply:
 class Connection(ABC, Generic[C]):
     remote: bool
 
-    def __init__(self, carrier: C, notify: Callable[[str], None], token: SecretStr | None) -> None:
+    def __init__(self, carrier: C, notify: Callable[[str], None], token: str | None) -> None:
         self.carrier = carrier
         self.notify = notify
-        self.headers = {"Authorization": f"Bearer {token.get_secret_value()}"} if token else {}
+        self.headers = {"Authorization": f"Bearer {token}"} if token else {}
         self.followed: TaskView | None = None  # as the last event stream ended
 
     async def close(self) -> None:
@@ -122,8 +129,8 @@ class Connection(ABC, Generic[C]):
     def patience(self) -> Patience: ...
 
     @abstractmethod
-    async def info(self) -> ServerInfo | None:
-        """Starts nothing."""
+    async def info(self) -> bytes | None:
+        """A `ServerInfo`, as JSON. Starts nothing."""
 
     @abstractmethod
     async def ensure_server(self, *, with_my_settings: bool = False) -> None: ...

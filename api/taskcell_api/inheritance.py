@@ -1,4 +1,7 @@
-"""What a local server takes from whoever starts it, and how a later client sees that it has gone stale."""
+"""What a local server takes from whoever starts it, and how a later client sees that it has gone stale.
+
+Every command asks for `code_stamp`, so what only the other functions need is imported by them.
+"""
 
 import hashlib
 import os
@@ -9,11 +12,9 @@ from pathlib import Path
 
 from taskcell.core.errors import TaskcellError
 from taskcell.core.home import Home
-from taskcell.fleet.environment import is_network_setting, settings_of
-from taskcell.policy.operator import load_config
 
 _PACKAGES = ("taskcell", "taskcell_api", "taskcell_guest", "taskcell_images")
-_SETTINGS = ("TASKCELL_DRIVER", "TASKCELL_MAX_RUNS", "TASKCELL_MAX_SANDBOXES")
+_SETTINGS = ("TASKCELL_DRIVER", "TASKCELL_MAX_RUNS", "TASKCELL_MAX_SANDBOXES", "TASKCELL_POOL")
 
 # A list of what may pass, since nobody can list every name that a key goes by.
 _INHERITED = frozenset(
@@ -43,12 +44,18 @@ def settings_stamp(home: Home) -> str:
 
 
 def network_stamp(home: Home) -> str:
+    from taskcell.fleet.environment import is_network_setting
+
     settings = {name: value for name, value in _inherited().items() if is_network_setting(name)}
     return _digest(f"{name}={value}" for name, value in sorted((settings | login_variables(home)).items()))
 
 
 def login_variables(home: Home) -> dict[str, str]:
     """What a local server must inherit to use the evidence bucket: nothing, unless the operator names one."""
+    if not (home.root / "config.yaml").exists():
+        return {}
+    from taskcell.policy.operator import load_config
+
     with suppress(TaskcellError):  # a submission reports a bad config.yaml
         if load_config(home).anchor:
             return {
@@ -64,13 +71,14 @@ def _names_a_file(name: str, value: str) -> bool:
 
 
 def _inherited() -> dict[str, str]:
+    from taskcell.fleet.environment import is_network_setting, settings_of
+
+    def is_inherited(name: str) -> bool:
+        in_family = name.startswith(_INHERITED_FAMILIES) or is_network_setting(name)
+        return name in _INHERITED or (in_family and not any(word in name for word in _SECRET_WORDS))
+
     environment = {**os.environ, **settings_of(os.environ)}
-    return {name: value for name, value in environment.items() if _is_inherited(name.upper())}
-
-
-def _is_inherited(name: str) -> bool:
-    in_family = name.startswith(_INHERITED_FAMILIES) or is_network_setting(name)
-    return name in _INHERITED or (in_family and not any(word in name for word in _SECRET_WORDS))
+    return {name: value for name, value in environment.items() if is_inherited(name.upper())}
 
 
 def _listing(package: str) -> Iterable[str]:

@@ -7,26 +7,22 @@ Clients take turns on `start.lock`, so that of several racing ones only the firs
 import fcntl
 import os
 import socket
-import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable
-from operator import not_
 from pathlib import Path
-
-from tenacity import RetryError, Retrying, retry_if_result, stop_after_delay, wait_fixed
 
 from taskcell.core.errors import TaskcellError
 from taskcell.core.home import Home
 from taskcell.core.text import one_line, printable
-from taskcell.core.units import MIB
 from taskcell_api.inheritance import server_environment
 
 EXIT_ALREADY_SERVED = os.EX_TEMPFAIL
 
 _PATIENCE = 180.0  # seconds; a server ends or recovers its runs before it is gone or ready
 _POLL = 0.02
-_LOG_LIMIT = 4 * MIB
+_LOG_LIMIT = 4 * 2**20  # bytes
 
 
 class LocalServer:
@@ -87,14 +83,11 @@ class LocalServer:
         self.wait_for(lambda: not _is_alive(pid), f"stop (it is process {pid})")
 
     def wait_for(self, condition: Callable[[], bool], goal: str) -> None:
-        polling = Retrying(
-            retry=retry_if_result(not_), stop=stop_after_delay(_PATIENCE), wait=wait_fixed(_POLL)
-        )
-        try:
-            polling(condition)
-        except RetryError:
-            message = f"the local server did not {goal} within {_PATIENCE:g}s; see {self.log}"
-            raise TaskcellError(message) from None
+        deadline = time.monotonic() + _PATIENCE
+        while not condition():
+            if time.monotonic() > deadline:
+                raise TaskcellError(f"the local server did not {goal} within {_PATIENCE:g}s; see {self.log}")
+            time.sleep(_POLL)
 
     def _spawn_if_missing(self) -> bool:
         if self.pid() is None:
@@ -102,6 +95,8 @@ class LocalServer:
         return self.is_listening()
 
     def _spawn(self) -> None:
+        import subprocess
+
         if self.log.exists() and self.log.stat().st_size > _LOG_LIMIT:
             self.log.replace(self.log.with_suffix(".old"))
         with self.log.open("ab") as log:

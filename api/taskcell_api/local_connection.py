@@ -1,12 +1,12 @@
 """The connection to the local server, through its starts, idle exits, upgrades and crashes."""
 
+import json
 import math
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 import httpx
-from pydantic import SecretStr
 
 from taskcell.core.errors import Conflict, TaskcellError
 from taskcell_api.address import Address
@@ -16,7 +16,6 @@ from taskcell_api.inheritance import code_stamp, network_stamp, settings_stamp
 from taskcell_api.local import LocalServer
 from taskcell_api.messages import Request
 from taskcell_api.patience import Interrupted, Patience, Throttled, Unavailable
-from taskcell_api.wire import ServerInfo
 
 _TRIES = 5
 
@@ -25,7 +24,7 @@ class LocalConnection(Connection[C]):
     remote = False
 
     def __init__(
-        self, carrier: C, notify: Callable[[str], None], token: SecretStr | None, server: LocalServer
+        self, carrier: C, notify: Callable[[str], None], token: str | None, server: LocalServer
     ) -> None:
         super().__init__(carrier, notify, token)
         self._token = token
@@ -42,11 +41,11 @@ class LocalConnection(Connection[C]):
     def patience(self) -> Patience:
         return Patience(math.inf, tries=_TRIES)
 
-    async def info(self) -> ServerInfo | None:
+    async def info(self) -> bytes | None:
         if self._server.pid() is not None:
             with suppress(Interrupted):
                 async with await self._exchange(Request("GET", "/server")) as reply:
-                    return ServerInfo.model_validate_json(await reply.whole())
+                    return await reply.whole()
         return None
 
     async def ensure_server(self, *, with_my_settings: bool = False) -> None:
@@ -108,15 +107,17 @@ class LocalConnection(Connection[C]):
         return False
 
     async def _replace_if_stale(self, with_my_settings: bool) -> None:
-        info = await self.info()
-        if info is None or not info.replaceable:
+        info = json.loads(await self.info() or "{}")
+        if not info.get("replaceable"):
             return
-        if not self._checked and info.code != await self.carrier.offload(code_stamp):
+        if not self._checked and info["code"] != await self.carrier.offload(code_stamp):
             difference = "runs another version of taskcell"
-        elif with_my_settings and info.settings != settings_stamp(self._server.home):
-            difference = "was started with another TASKCELL_CACHE, TASKCELL_DRIVER or TASKCELL_MAX_*"
+        elif with_my_settings and info["settings"] != settings_stamp(self._server.home):
+            difference = (
+                "was started with another TASKCELL_CACHE, TASKCELL_DRIVER, TASKCELL_POOL or TASKCELL_MAX_*"
+            )
         else:
-            if with_my_settings and info.network != network_stamp(self._server.home):
+            if with_my_settings and info.get("network") != network_stamp(self._server.home):
                 # Worth no warning if it is busy: a task brings these along, and only an image build does not.
                 with suppress(Conflict):
                     await self.shutdown(if_idle=True)

@@ -1,20 +1,28 @@
 """A client's requests, and the reading of their answers. It does no I/O."""
 
+import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import httpx
-from pydantic import BaseModel, ValidationError
 
 from taskcell.core.errors import BadInput, Conflict, NotFound, TaskcellError
 from taskcell.core.text import one_line
 from taskcell_api.patience import Interrupted, Throttled, Unavailable
-from taskcell_api.wire import Problem
 
-_V = TypeVar("_V", bound=BaseModel)
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+_V = TypeVar("_V", bound="BaseModel")
+
+UNREADABLE = (
+    "the server's answer is not one that this version of taskcell can read; install the server's "
+    "version, or for a local server run `taskcell down`, and the next command starts a matching one"
+)
 
 _ERRORS = {
     400: BadInput,
@@ -42,9 +50,7 @@ class Request:
 
 
 def error_of(status: int, body: bytes, retry_after: str | None = None) -> TaskcellError:
-    try:
-        detail = Problem.model_validate_json(body).detail
-    except ValidationError:
+    if (detail := _detail_of(body)) is None:
         detail = f"the server answered {status} {httpx.codes.get_reason_phrase(status)}".rstrip()
     pause = int(retry_after) if retry_after and re.fullmatch(r"[0-9]{1,9}", retry_after) else None
     if status == httpx.codes.SERVICE_UNAVAILABLE:
@@ -52,6 +58,14 @@ def error_of(status: int, body: bytes, retry_after: str | None = None) -> Taskce
     if status == httpx.codes.TOO_MANY_REQUESTS and pause is not None:
         return Throttled(detail, pause)
     return _ERRORS.get(status, TaskcellError)(detail)
+
+
+def _detail_of(problem: bytes) -> str | None:
+    with suppress(ValueError, RecursionError):
+        match json.loads(problem):
+            case {"title": str(), "status": int(), "detail": str(detail)}:
+                return detail
+    return None
 
 
 def path_of(name: str, noun: str = "task", listed_by: str = "list", plural: str | None = None) -> str:
@@ -77,10 +91,7 @@ def parse(kind: type[_V], body: bytes) -> _V:
     try:
         try:
             return kind.model_validate_json(body)
-        except ValidationError:
+        except ValueError:
             return kind.model_validate_json(body, extra="ignore")  # a fleet is upgraded before its clients
-    except ValidationError:
-        raise TaskcellError(
-            "the server's answer is not one that this version of taskcell can read; install the server's "
-            "version, or for a local server run `taskcell down`, and the next command starts a matching one"
-        ) from None
+    except ValueError:
+        raise TaskcellError(UNREADABLE) from None

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 
 from taskcell.core.errors import TaskcellError
-from taskcell.core.units import format_duration
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 3.0
 _QUIET = 2.0  # seconds of trouble that are not worth a warning
@@ -61,6 +60,8 @@ class Patience:
         if left <= asked or self._failures == self._tries:
             raise error from None
         if self._notify and not self._warned and now - self._since + asked >= _QUIET:
+            from taskcell.core.units import format_duration
+
             self._warned = True
             self._notify(f"{error}. Trying again for up to {format_duration(round(left))}.")
         # At random, so that the clients of a node that died do not all come back at once.

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import httpx
-from pydantic import SecretStr
 
 from taskcell.core.errors import BadInput, NotFound, TaskcellError
 from taskcell.core.home import Home
@@ -15,7 +14,6 @@ from taskcell_api.carriers import BlockingCarrier
 from taskcell_api.connection import SLOW, C, Connection
 from taskcell_api.messages import Request
 from taskcell_api.patience import Interrupted, Patience, Unavailable
-from taskcell_api.wire import ServerInfo
 
 PATIENCE = 120.0  # seconds; a managed database can take a minute or more to fail over
 
@@ -29,7 +27,7 @@ class RemoteConnection(Connection[C]):
         self,
         carrier: C,
         notify: Callable[[str], None],
-        token: SecretStr | None,
+        token: str | None,
         address: Address,
         patience: float,
         home: Home | None,
@@ -56,9 +54,9 @@ class RemoteConnection(Connection[C]):
     def patience(self) -> Patience:
         return Patience(self._patience, self.notify)
 
-    async def info(self) -> ServerInfo | None:
+    async def info(self) -> bytes | None:
         with suppress(NotFound):  # a fleet is no one server
-            return await self.ask(ServerInfo, Request("GET", "/server"))
+            return await self.fetch(Request("GET", "/server"))
         return None
 
     async def ensure_server(self, *, with_my_settings: bool = False) -> None:

@@ -94,7 +94,7 @@ def test_a_queued_task_that_is_cancelled_gets_its_bundle_without_waiting_for_its
 
 def test_a_busy_server_with_older_code_is_pointed_out_and_left_alone(server, sleeper, monkeypatch):
     older = server.client.server().model_copy(update={"code": "older", "replaceable": True})
-    monkeypatch.setattr(LocalConnection, "info", AsyncMock(return_value=older))
+    monkeypatch.setattr(LocalConnection, "info", AsyncMock(return_value=older.model_dump_json()))
     notices = []
     with Client(server.home, notices.append) as newer:
         assert newer.get(sleeper.id).state is State.RUNNING

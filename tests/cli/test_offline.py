@@ -22,24 +22,20 @@ def cli(tmp_path):
     assert not home.exists() or not any(home.iterdir()), "a server was started"
 
 
-def imported(ran):
-    return set(re.findall(r"^import time:.*\| +(\S+)$", ran.err, re.MULTILINE))
-
-
 def test_help_loads_no_library(cli):
     ran = cli("--help", env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert ran.code == 0
     assert "taskcell demo" in ran.out
-    assert "argparse" in imported(ran)
-    assert not imported(ran) & {"pydantic", "httpx", "yaml", "cryptography"}
+    assert "argparse" in ran.imported
+    assert not ran.imported & {"pydantic", "httpx", "yaml", "cryptography"}
 
 
 def test_verify_loads_nothing_of_the_client_or_the_server(cli):
     ran = cli("verify", ".", env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert ran.code == 1
     assert "attestation.json is missing" in ran.out
-    assert "taskcell.proof" in imported(ran)
-    assert not imported(ran) & {"httpx", "fastapi", "dbos", "sqlalchemy", "taskcell.vm", "taskcell.fleet"}
+    assert "taskcell.proof" in ran.imported
+    assert not ran.imported & {"httpx", "fastapi", "dbos", "sqlalchemy", "taskcell.vm", "taskcell.fleet"}
 
 
 def test_every_field_of_a_task_has_a_flag_and_every_flag_is_in_the_manual():

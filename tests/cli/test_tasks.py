@@ -18,6 +18,12 @@ from tests.support.servers import running_server
 pytestmark = pytest.mark.fast
 
 SLEEPER = ("submit", "--repo", ".", "--command", "sleep 600", "--check", "false")
+HEAVY = {
+    *("alembic", "asyncio", "boto3", "cryptography", "dbos", "fastapi", "jinja2", "paramiko", "psycopg"),
+    *("rich", "sqlalchemy", "starlette", "tarfile", "tenacity", "uvicorn"),
+    *("taskcell.delivery", "taskcell.gateway", "taskcell.policy.operator", "taskcell.proof", "taskcell.vm"),
+    "taskcell_api.bodies",
+}
 ESCAPE = r"printf '\033]0;title\007\377\n'"
 
 
@@ -64,6 +70,28 @@ def test_a_finished_task_can_be_looked_at_in_every_way(cli, proven):
     entries = cli("logs", task, "--follow", "--json").json
     assert [entry["seq"] for entry in entries] == list(range(len(entries)))
     assert entries[-1]["type"] == "run.ended"
+
+
+def test_the_list_has_the_tasks_as_show_has_them(cli, proven):
+    shown = cli("show", proven.json["task"], "--json").json
+    assert shown in cli("list", "--json").json
+
+
+@pytest.mark.parametrize(
+    ("line", "unneeded"),
+    [
+        ("list", {"pydantic", "subprocess", "yaml", "taskcell_api.client"}),
+        ("show TASK", {"yaml", "websockets"}),
+        ("logs TASK", {"yaml", "websockets"}),
+        ("wait TASK", {"yaml", "websockets"}),
+        ("submit --repo . --ref absent --command true", {"websockets"}),
+        ("sandbox exec TASK -- true", {"yaml"}),
+    ],
+)
+def test_a_common_command_loads_only_what_it_needs(cli, proven, line, unneeded):
+    ran = cli(*line.replace("TASK", proven.json["task"]).split(), env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "httpcore" in ran.imported, "it never reached the server"
+    assert not ran.imported & (HEAVY | unneeded)
 
 
 def test_an_unknown_task_is_bad_input(cli):

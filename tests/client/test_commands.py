@@ -6,10 +6,13 @@ import sys
 
 import pytest
 
+from taskcell.fleet.records import Records
+from taskcell.fleet.views import TaskPage
 from taskcell_api.cli import grammar
 from taskcell_api.cli.dispatch import dispatch
 from tests.support.commands import Commands, Ran
 from tests.support.fronts import Answer, problem, scripted_server
+from tests.support.records import database, new_task
 from tests.support.terminals import on_terminal
 
 VALUE = "sk-made-up-0123456789"
@@ -174,3 +177,22 @@ def test_gc_removes_nothing_at_an_age_that_might_mean_days_or_months(run, age, m
         monkeypatch.setenv("TASKCELL_URL", server.url)
         code = dispatch(grammar.taskcell(), ["gc", "--bundles-older-than", age])
     assert (code, server.asked) == (2, [])
+
+
+@pytest.mark.parametrize("body", [b"<html>", b"[]", b'{"tasks": [{"id": "a"}], "next": null}'])
+def test_a_list_that_cannot_be_read_is_explained(run, body):
+    with scripted_server(Answer(200, body)) as server:
+        ran = run("list", url=server.url)
+    assert ran.code == 1
+    assert "not one that this version of taskcell can read" in ran.err
+
+
+def test_the_list_follows_pages_only_when_asked_for_all(run, tmp_path):
+    with database(tmp_path) as engine:
+        views = [Records(engine).add(new_task()) for _ in range(2)]
+    pages = [TaskPage(tasks=views[:1], next="more"), TaskPage(tasks=views[1:])]
+    first, second = (Answer(200, page.model_dump_json().encode()) for page in pages)
+    with scripted_server(first, first, second) as server:
+        newest, every = run("list", url=server.url), run("list --all")
+    assert (views[1].id in newest.out, "list --all" in newest.err) == (False, True)
+    assert [line.split()[0] for line in every.out.splitlines()[1:]] == [view.id for view in views]

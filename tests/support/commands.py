@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -21,6 +22,11 @@ class Ran:
     @property
     def json(self):
         return json.loads(self.out)
+
+    @property
+    def imported(self):
+        """The modules, if it ran with PYTHONPROFILEIMPORTTIME."""
+        return set(re.findall(r"^import time:.*\| +(\S+)$", self.err, re.MULTILINE))
 
 
 class Commands:

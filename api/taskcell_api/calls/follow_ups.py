@@ -5,7 +5,6 @@ from contextlib import aclosing
 
 from pydantic import SecretStr
 
-from taskcell.core.documents import from_flags
 from taskcell.core.events import event_of
 from taskcell.core.lineage import FollowUp, Parent, Turn
 from taskcell.core.task import TaskSpec
@@ -73,6 +72,8 @@ class FollowUpCalls(Calls[C]):
         credentials: _Credentials,
         environment: _Environment,
     ) -> TaskView:
+        from taskcell.core.documents import from_flags  # loads yaml
+
         over = self._connection
         earlier = await collected(over, await over.ask(TaskView, Request("GET", path_of(task))))
         parent = from_flags(Parent, {"kind": kind, "task": earlier.id, "turn": turn})

@@ -17,7 +17,6 @@ from taskcell.core.units import format_size
 from taskcell.fleet.images.views import ImageArchive, ImagePage, ImageView
 from taskcell_api.calls.binding import Calls, call
 from taskcell_api.connection import C, Connection
-from taskcell_api.layouts import as_archive
 from taskcell_api.messages import Request, named
 
 
@@ -52,6 +51,8 @@ async def with_image_sent(connection: Connection[Any], spec: TaskSpec) -> TaskSp
 
 
 async def _sent(connection: Connection[Any], image: LocalImage) -> ImageArchive:
+    from taskcell_api.layouts import as_archive  # loads tarfile
+
     with tempfile.TemporaryDirectory() as scratch:
         file = await connection.carrier.offload(partial(as_archive, image, Path(scratch)))
         require_small_archive(size := file.stat().st_size)

@@ -64,7 +64,8 @@ class ServerCalls(Calls[C]):
     @call
     async def server(self) -> ServerInfo | None:
         """The server that is running now, which for a fleet is None. Starts none."""
-        return await self._connection.info()
+        info = await self._connection.info()
+        return None if info is None else parse(ServerInfo, info)
 
     @call
     async def shutdown(self) -> bool:

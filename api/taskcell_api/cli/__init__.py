@@ -21,7 +21,8 @@ __all__ = ["main", "submit_task"]
 
 def main(argv: Sequence[str] | None = None) -> int:
     start_quickly()
-    return dispatch(grammar.taskcell(), sys.argv[1:] if argv is None else argv)
+    argv = sys.argv[1:] if argv is None else argv
+    return dispatch(grammar.taskcell(argv), argv)
 
 
 def submit_task(argv: Sequence[str] | None = None) -> int:

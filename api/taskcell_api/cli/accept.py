@@ -6,6 +6,7 @@ from argparse import Namespace
 from taskcell.core.documents import from_flags
 from taskcell.core.result import Result
 from taskcell.fleet.acceptable import acceptable_result
+from taskcell_api.bodies import AcceptRequest
 from taskcell_api.cli.bundles import collected_if_possible
 from taskcell_api.cli.confirmation import confirmed
 from taskcell_api.cli.ending import print_acceptance
@@ -14,7 +15,6 @@ from taskcell_api.cli.server import connect
 from taskcell_api.cli.submission import forge_credentials
 from taskcell_api.cli.terminal import Terminal, hanging
 from taskcell_api.client import TaskView
-from taskcell_api.wire import AcceptRequest
 
 
 def accept(arguments: Namespace, terminal: Terminal) -> Exit:

@@ -6,6 +6,7 @@ import itertools
 import os
 from collections.abc import Sequence
 
+from taskcell.core import errors
 from taskcell_api.cli.exits import Exit
 from taskcell_api.cli.parser import Parser, Shown, UsageError
 from taskcell_api.cli.terminal import Terminal
@@ -41,8 +42,6 @@ def _run(parser: Parser, argv: Sequence[str], terminal: Terminal) -> int:
 
 
 def _classify(error: Exception) -> tuple[str, str, Exit]:
-    from taskcell.core import errors  # loads pydantic, which help does without
-
     if isinstance(error, errors.NotFound):
         return "not_found", str(error), Exit.BAD_INPUT
     if isinstance(error, errors.Conflict):

@@ -12,10 +12,10 @@ from taskcell_api.cli.ending import exit_code, print_ending
 from taskcell_api.cli.exits import Exit
 from taskcell_api.cli.interrupt import CancelOnInterrupt
 from taskcell_api.cli.next_steps import next_steps
+from taskcell_api.cli.overview import age
 from taskcell_api.cli.progress import announce, follow, repository_of, watch
 from taskcell_api.cli.server import connect
 from taskcell_api.cli.submission import Submission, credentials_for, read_submission
-from taskcell_api.cli.tasks import age
 from taskcell_api.cli.terminal import Terminal
 from taskcell_api.client import Client
 from taskcell_api.sandboxes import NeverReady, Sandbox
@@ -63,7 +63,9 @@ def list_sandboxes(arguments: Namespace, terminal: Terminal) -> Exit:
         views = client.sandboxes.list()
     terminal.answer([view.model_dump(mode="json") for view in views])
     if views:
-        rows = [(v.id, age(v.task), v.state, one_line(repository_of(v.task) or "(empty)")) for v in views]
+        rows = [
+            (v.id, age(v.task.created), v.state, one_line(repository_of(v.task) or "(empty)")) for v in views
+        ]
         terminal.table([("ID", "AGE", "STATE", "REPOSITORY"), *rows])
     elif not terminal.as_json:
         terminal.note("No sandbox is open. `taskcell sandbox create` starts one.")

@@ -7,12 +7,13 @@ from argparse import Namespace
 
 from taskcell.core.documents import from_flags
 from taskcell.core.errors import BadInput
+from taskcell_api.bodies import SecretRequest
 from taskcell_api.calls.projects import secret_path
 from taskcell_api.cli.exits import Exit
 from taskcell_api.cli.listings import moment, print_list, print_one
 from taskcell_api.cli.server import connect
 from taskcell_api.cli.terminal import Terminal
-from taskcell_api.wire import SecretRequest, SecretView
+from taskcell_api.wire import SecretView
 
 _LONGEST = 8192
 _HOW = "pipe it to this command, or run the command on a terminal, which asks for it"

@@ -1,10 +1,9 @@
-"""The commands that look at submitted tasks, and `cancel`."""
+"""The commands that look at a submitted task, and `cancel`."""
 
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
-from itertools import islice
+from datetime import datetime
 
 from taskcell.core.events import event_of
 from taskcell.core.events.base import Entry
@@ -15,34 +14,16 @@ from taskcell.core.units import format_duration
 from taskcell_api.cli.bundles import collected_if_possible
 from taskcell_api.cli.ending import exit_code, output_lines, print_ending
 from taskcell_api.cli.exits import Exit
+from taskcell_api.cli.overview import status_of
 from taskcell_api.cli.progress import announce, starting_point, watch
 from taskcell_api.cli.server import connect
 from taskcell_api.cli.terminal import Terminal
 from taskcell_api.client import Client, TaskView
 
-_LISTED = 20
-
 
 def as_json(task: TaskView) -> dict[str, object]:
     """With the id under `task` too, where a result has it."""
     return {"task": task.id, **task.model_dump(mode="json")}
-
-
-def list_tasks(arguments: Namespace, terminal: Terminal) -> Exit:
-    limit = None if arguments.all or terminal.as_json else _LISTED
-    with connect(terminal) as client:
-        every = client.list()
-        tasks = list(islice(every, limit))
-        more = next(every, None) is not None
-    terminal.answer([as_json(task) for task in tasks])
-    if tasks:
-        rows = [(task.id, age(task), _status(task), one_line(task.spec.title, 60)) for task in tasks]
-        terminal.table([("ID", "AGE", "STATUS", "TASK"), *rows])
-    elif not terminal.as_json:
-        terminal.note("No tasks yet. Run `taskcell demo`, or see `submit-task --help`.")
-    if more:
-        terminal.note("`taskcell list --all` shows the older ones too.")
-    return Exit.OK
 
 
 def show(arguments: Namespace, terminal: Terminal) -> Exit:
@@ -100,19 +81,7 @@ def _only_watching(task: str) -> Iterator[None]:
 
 
 def _status(task: TaskView) -> str:
-    if task.result is None:
-        return task.state
-    codes = ", ".join(dict.fromkeys(reason.code for reason in task.result.reasons))
-    status: str = task.result.outcome
-    if task.accepted:
-        status = "accepted, not proven" if task.accepted.branch else "accepted, not proven or delivered"
-    return f"{status} ({codes})" if codes else status
-
-
-def age(task: TaskView) -> str:
-    seconds = max(0, int((datetime.now(UTC) - task.created).total_seconds()))
-    units = (("d", 86400), ("h", 3600), ("m", 60))
-    return next((f"{seconds // size}{unit}" for unit, size in units if seconds >= size), f"{seconds}s")
+    return status_of(task.model_dump(mode="json"))
 
 
 def _facts(task: TaskView) -> Iterator[tuple[str, str]]:

@@ -4,12 +4,13 @@ from argparse import Namespace
 
 from taskcell.core.documents import from_flags
 from taskcell.core.errors import BadInput
+from taskcell_api.bodies import TokenRequest
 from taskcell_api.cli.confirmation import confirmed
 from taskcell_api.cli.exits import Exit
 from taskcell_api.cli.listings import moment, print_list, print_one
 from taskcell_api.cli.server import connect
 from taskcell_api.cli.terminal import Terminal
-from taskcell_api.wire import TokenRequest, TokenView
+from taskcell_api.wire import TokenView
 
 
 def create(arguments: Namespace, terminal: Terminal) -> Exit:

@@ -8,9 +8,9 @@ from fastapi.responses import RedirectResponse
 
 from taskcell.core.errors import BadInput
 from taskcell.fleet.browser_sessions import KEYLESS_SECONDS, SESSION_SECONDS, BrowserSessions, Place
+from taskcell_api.bodies import ORIGIN
 from taskcell_api.server.browsers import CONSOLE, ENTRANCE, loopback_origin, set_cookie
 from taskcell_api.server.routes import Authenticated, Backed
-from taskcell_api.wire import ORIGIN
 
 SIGNPOSTS = ("/", "/console")  # they need no sign-in
 

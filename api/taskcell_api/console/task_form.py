@@ -14,7 +14,7 @@ from taskcell.core.remote import TOKEN_VARIABLES
 from taskcell.core.task import TaskSpec
 from taskcell.core.value import Value
 from taskcell.policy.document import Policy
-from taskcell_api.wire import Credential, Submission
+from taskcell_api.bodies import Credential, Submission
 
 LABELS = {
     "prompt": "Prompt",

@@ -4,9 +4,10 @@ import asyncio
 
 from fastapi import APIRouter, Response
 
+from taskcell_api.bodies import AcceptRequest
 from taskcell_api.server.oversight import Cleared
 from taskcell_api.server.routes import Authenticated, Backed, NamedTask
-from taskcell_api.wire import Accepted, AcceptRequest
+from taskcell_api.wire import Accepted
 
 router = APIRouter()
 

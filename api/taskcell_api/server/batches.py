@@ -11,8 +11,9 @@ from taskcell.core.value import Value
 from taskcell.fleet.admission import require_room
 from taskcell.fleet.records import NewTask
 from taskcell.fleet.views import MAX_BATCH, RunList, TaskList
+from taskcell_api.bodies import Submission
 from taskcell_api.server.routes import Authenticated, Backed
-from taskcell_api.wire import Submission, TaskView
+from taskcell_api.wire import TaskView
 
 router = APIRouter()
 

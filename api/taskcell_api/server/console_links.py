@@ -8,9 +8,10 @@ from fastapi import APIRouter, Request
 from taskcell.core.errors import BadInput
 from taskcell.fleet.access.naming import require_no_settings
 from taskcell.fleet.browser_sessions import LINK_SECONDS, BrowserSessions, Place
+from taskcell_api.bodies import ConsoleLinkRequest
 from taskcell_api.server.browsers import ENTRANCE
 from taskcell_api.server.routes import Authenticated, Backed
-from taskcell_api.wire import ConsoleLink, ConsoleLinkRequest
+from taskcell_api.wire import ConsoleLink
 
 router = APIRouter()
 

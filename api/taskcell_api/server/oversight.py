@@ -7,8 +7,9 @@ from fastapi import APIRouter, Depends, Path
 
 from taskcell.core.approvals import Approval, Resolution
 from taskcell.fleet.access.clearance import Clearance
+from taskcell_api.bodies import AnswerRequest, PolicyRequest
 from taskcell_api.server.routes import ID, Authenticated, Backed, NamedTask
-from taskcell_api.wire import AnswerRequest, ApprovalList, PolicyRequest, PolicyView
+from taskcell_api.wire import ApprovalList, PolicyView
 
 router = APIRouter()
 

@@ -10,6 +10,7 @@ from taskcell.fleet.access.projects import Projects
 from taskcell.fleet.access.secrets import Secrets, StoredSecret
 from taskcell.fleet.access.views import NAME, SECRET_NAME
 from taskcell.policy.operator import load_config
+from taskcell_api.bodies import SecretRequest, StoredPolicyRequest
 from taskcell_api.server.parameters import InProject, Limit, NameCursor
 from taskcell_api.server.routes import Authenticated, Backed
 from taskcell_api.wire import (
@@ -17,11 +18,9 @@ from taskcell_api.wire import (
     ProjectSettings,
     ProjectView,
     SecretPage,
-    SecretRequest,
     SecretView,
     StoredPolicy,
     StoredPolicyPage,
-    StoredPolicyRequest,
 )
 
 router = APIRouter()

@@ -5,9 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, WebSocket
 
 from taskcell.core.errors import Conflict
+from taskcell_api.bodies import CloseRequest
 from taskcell_api.server.routes import Authenticated, Backed, NamedTask
 from taskcell_api.server.sockets import accepted
-from taskcell_api.wire import CloseRequest, SandboxList, SandboxView, TaskView
+from taskcell_api.wire import SandboxList, SandboxView, TaskView
 
 router = APIRouter()
 

@@ -4,8 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Header
 
+from taskcell_api.bodies import Submission
 from taskcell_api.server.routes import Authenticated, Backed
-from taskcell_api.wire import Submission, TaskView
+from taskcell_api.wire import TaskView
 
 router = APIRouter()
 

@@ -5,9 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query, Response
 
 from taskcell.core.principal import Principal
+from taskcell_api.bodies import TokenRequest
 from taskcell_api.server.parameters import CURSOR, InProject, Limit
 from taskcell_api.server.routes import ID, Authenticated, Backed
-from taskcell_api.wire import CallerView, IssuedToken, TokenList, TokenRequest, TokenView
+from taskcell_api.wire import CallerView, IssuedToken, TokenList, TokenView
 
 router = APIRouter()
 

@@ -1,6 +1,12 @@
-"""Errors that people read. Each message names the cause and the fix, and holds no secret."""
+"""Errors that people read. Each message names the cause and the fix, and holds no secret.
 
-from taskcell.core.reasons import Reason, ReasonCode
+`reasons` is imported only where a run fails: it loads pydantic, which the quickest commands do without.
+"""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from taskcell.core.reasons import ReasonCode
 
 
 class TaskcellError(Exception):
@@ -22,7 +28,9 @@ class Conflict(BadInput):
 class RunFailure(TaskcellError):
     """Ends a run as `needs_review`."""
 
-    def __init__(self, code: ReasonCode, message: str) -> None:
+    def __init__(self, code: "ReasonCode", message: str) -> None:
+        from taskcell.core.reasons import Reason
+
         super().__init__(message)
         self.reason = Reason(code=code, message=message)
 
@@ -31,6 +39,8 @@ class VmFailure(RunFailure):
     """A VM did not start or died, or its guest broke the protocol."""
 
     def __init__(self, message: str) -> None:
+        from taskcell.core.reasons import ReasonCode
+
         super().__init__(ReasonCode.VM_FAILED, message)
 
 
@@ -38,4 +48,6 @@ class LogUnavailable(RunFailure):
     """An entry could not be made durable, so the action that it describes must not happen."""
 
     def __init__(self, message: str) -> None:
+        from taskcell.core.reasons import ReasonCode
+
         super().__init__(ReasonCode.HOST_LOST, message)

@@ -13,6 +13,7 @@ from taskcell.core.recipes import Build
 from taskcell.core.remote import TOKEN_VARIABLES, ForgeKind, is_url, without_login
 from taskcell.core.services import Services, installation
 from taskcell.core.shell import ShellCommand, Variables, usable
+from taskcell.core.title import title_of
 from taskcell.core.units import Duration
 from taskcell.core.value import Value
 
@@ -180,11 +181,11 @@ class TaskSpec(Value):
 
     @property
     def title(self) -> str:
-        if self.build:
-            return f"Build image {self.build.name}"
-        if self.reprove:
-            return f"Reprove {self.ref}"
-        return (self.prompt or self.command or "Work in a sandbox").strip().splitlines()[0]
+        return title_of(
+            builds=self.build.name if self.build else None,
+            reproves=self.ref if self.reprove else None,
+            asked=self.prompt or self.command,
+        )
 
 
 class Tip(Value):

@@ -1,5 +1,7 @@
 """Every command and flag. A handler is named as `module:function`, within `taskcell_api.cli`."""
 
+from collections.abc import Sequence
+
 from taskcell_api.cli.grammar import nodes
 from taskcell_api.cli.grammar.console import add_console
 from taskcell_api.cli.grammar.dsh import add_dsh
@@ -27,7 +29,8 @@ def submit_task() -> Parser:
     return parser
 
 
-def taskcell() -> Parser:
+def taskcell(argv: Sequence[str] = ()) -> Parser:
+    """Given a command line, it stops declaring commands once it has the one that the line names."""
     parser = Parser(
         prog="taskcell",
         description="Run each coding-agent task in its own microVM, and get back a signed proof.",
@@ -36,14 +39,26 @@ def taskcell() -> Parser:
     add_json(parser)
     _version(parser)
     command = Commands(parser)
+    for declare in (
+        *(_add_demo, add_init, _add_tasks, add_console, add_follow_ups, add_search, add_images),
+        *(add_sandboxes, add_dsh, add_review, add_oversight, add_evidence, add_projects, nodes.declare),
+        *(add_hosts, _add_machine),
+    ):
+        declare(command)
+        if argv and argv[0] in command:
+            break
+    return parser
 
+
+def _add_demo(command: Commands) -> None:
     demo = command("demo", "demo:demo", "watch the agent fix a bug in an example repository")
     demo.add_argument("--scripted", action="store_true", help="use the scripted model even if a key is set")
     add_model(demo, "the real model to use (default: one of the provider whose key is set)")
 
-    add_init(command)
+
+def _add_tasks(command: Commands) -> None:
     add_submit(command("submit", "submit:submit", "run a task; the same as submit-task"))
-    listing = command("list", "tasks:list_tasks", "list tasks, newest first")
+    listing = command("list", "overview:list_tasks", "list tasks, newest first")
     listing.add_argument("--all", action="store_true", help="not only the newest (always so with --json)")
     command("show", "tasks:show", "show a task and its result", of_task=True)
     logs = command("logs", "tasks:logs", "print a task's log", of_task=True)
@@ -55,22 +70,10 @@ def taskcell() -> Parser:
     command("wait", "tasks:wait", "watch a task to its end, and exit as submit-task would", of_task=True)
     command("cancel", "tasks:cancel", "stop a task, and wait for its bundle", of_task=True)
 
-    add_console(command)
-    add_follow_ups(command)
-    add_search(command)
-    add_images(command)
-    add_sandboxes(command)
-    add_dsh(command)
-    add_review(command)
-    add_oversight(command)
-    add_evidence(command)
-    add_projects(command)
-    nodes.declare(command)
-    add_hosts(command)
 
+def _add_machine(command: Commands) -> None:
     command("doctor", "doctor:doctor", "say what this machine can run, and what it lacks")
     command("down", "server:down", "stop the local server")
-    return parser
 
 
 def _version(parser: Parser) -> None:

@@ -18,6 +18,9 @@ class Commands:
     def __init__(self, parser: Parser) -> None:
         self._commands = parser.add_subparsers(title="commands", metavar="COMMAND")
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._commands.choices
+
     def __call__(
         self, name: str, handler: str | None, summary: str, *, of_task: bool = False, hidden: bool = False
     ) -> Parser:

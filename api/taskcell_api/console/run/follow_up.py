@@ -16,10 +16,10 @@ from taskcell.fleet.access.policies import MAX_POLICIES, StoredPolicies
 from taskcell.fleet.callers import Caller
 from taskcell.fleet.parentage import inherited_fields, require_inheritable, stored_name
 from taskcell.fleet.views import TaskView
+from taskcell_api.bodies import Submission
 from taskcell_api.console.pages import needs
 from taskcell_api.server.routes import Authenticated, Backed, Backing, NamedTask
 from taskcell_api.server.submissions import submit_task
-from taskcell_api.wire import Submission
 
 router = APIRouter(dependencies=[needs("submit"), needs("read")])
 
