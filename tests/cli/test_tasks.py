@@ -19,11 +19,10 @@ pytestmark = pytest.mark.fast
 
 SLEEPER = ("submit", "--repo", ".", "--command", "sleep 600", "--check", "false")
 HEAVY = {
-    *("alembic", "asyncio", "boto3", "cryptography", "dbos", "fastapi", "jinja2", "paramiko", "psycopg"),
-    *("rich", "sqlalchemy", "starlette", "tarfile", "tenacity", "uvicorn"),
-    *("taskcell.delivery", "taskcell.gateway", "taskcell.policy.operator", "taskcell.proof", "taskcell.vm"),
-    "taskcell_api.bodies",
+    *("alembic", "boto3", "dbos", "fastapi", "paramiko", "psycopg", "rich", "sqlalchemy", "starlette"),
+    *("uvicorn", "taskcell.delivery", "taskcell.gateway", "taskcell.vm", "taskcell_api.bodies"),
 }
+EVIDENCE = {"asyncio", "cryptography", "jinja2", "tarfile", "tenacity", "taskcell.proof"}  # to read a verdict
 ESCAPE = r"printf '\033]0;title\007\377\n'"
 
 
@@ -80,12 +79,12 @@ def test_the_list_has_the_tasks_as_show_has_them(cli, proven):
 @pytest.mark.parametrize(
     ("line", "unneeded"),
     [
-        ("list", {"pydantic", "subprocess", "yaml", "taskcell_api.client"}),
-        ("show TASK", {"yaml", "websockets"}),
-        ("logs TASK", {"yaml", "websockets"}),
-        ("wait TASK", {"yaml", "websockets"}),
-        ("submit --repo . --ref absent --command true", {"websockets"}),
-        ("sandbox exec TASK -- true", {"yaml"}),
+        ("list", {*EVIDENCE, "pydantic", "subprocess", "websockets", "yaml"}),
+        ("show TASK", {"websockets"}),
+        ("wait TASK", {"websockets"}),
+        ("logs TASK", {*EVIDENCE, "websockets", "yaml"}),
+        ("submit --repo . --ref absent --command true", {*EVIDENCE, "websockets"}),
+        ("sandbox exec TASK -- true", {*EVIDENCE - {"tarfile"}, "yaml"}),
     ],
 )
 def test_a_common_command_loads_only_what_it_needs(cli, proven, line, unneeded):
