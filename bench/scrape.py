@@ -1,4 +1,4 @@
-"""Times a scrape: `python -m tests.fleet.measure_scrape [URL of an empty PostgreSQL database]`."""
+"""Times a scrape: `python -m bench.scrape [URL of an empty PostgreSQL database]`."""
 
 import statistics
 import sys

@@ -1,4 +1,4 @@
-"""The figures of docs/scaling.md: `python -m tests.cluster.measure_scale`, as root, on an idle machine."""
+"""The figures of docs/scaling.md: `python -m bench.scale`, as root, on an idle machine."""
 
 import statistics
 import tempfile
