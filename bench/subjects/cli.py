@@ -31,7 +31,7 @@ def measure(trial: Trial) -> Iterator[Figure]:
 
     def run(*command: str | Path) -> tuple[float, str]:
         began = time.perf_counter()
-        done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        done = subprocess.run(command, env=environment, capture_output=True)
         took = (time.perf_counter() - began) * 1000
         assert done.returncode == 0, done.stderr.decode()
         return took, done.stdout.decode()
