@@ -10,7 +10,7 @@ from string import Template
 import pytest
 
 from taskcell.core.home import Home
-from taskcell.fleet.settings import SETTINGS_FILE, load_settings
+from taskcell.fleet.settings import load_settings
 from taskcell_api.cli import grammar
 from taskcell_api.enrol.installation import PACKAGES, UNITS
 from taskcell_api.server import health
@@ -65,7 +65,7 @@ def test_the_module_passes_its_own_tests(tofu):
 def test_a_node_accepts_the_modules_fleet_file(tmp_path):
     values = {"user": "u", "endpoint": "db.example:5432", "database": "d", "prefix": "fleet"}
     template = Template((MODULE / "boot/fleet.yaml.tftpl").read_text())
-    (tmp_path / SETTINGS_FILE).write_text(template.substitute(values, bucket="work", region="eu-west-1"))
+    (tmp_path / "fleet.yaml").write_text(template.substitute(values, bucket="work", region="eu-west-1"))
     settings = load_settings(Home(tmp_path, tmp_path))
     assert (settings.database, settings.bucket.url) == ("postgresql://u@db.example:5432/d", "s3://work/fleet")
 

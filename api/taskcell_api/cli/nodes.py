@@ -21,7 +21,7 @@ from taskcell.fleet.database import own_address
 from taskcell.fleet.json_logs import log_as_json
 from taskcell.fleet.leases import Host
 from taskcell.fleet.membership import joined, node_id, node_name
-from taskcell.fleet.settings import SETTINGS_FILE, FleetKey, FleetSettings, load_settings, save_settings
+from taskcell.fleet.settings import FleetKey, FleetSettings, load_settings, save_settings
 from taskcell.fleet.tokens import Tokens
 from taskcell.fleet.worker_node import WorkerNode
 from taskcell.vm.driver import Driver
@@ -40,12 +40,12 @@ def init(arguments: Namespace, terminal: Terminal) -> Exit:
         plain_name(name)
     except ValueError as error:
         raise BadInput(f"--admin: {error}") from None
-    known = (home.root / SETTINGS_FILE).exists()
+    known = (home.fleet_settings).exists()
     settings = load_settings(home) if known else _settings_of(arguments)
     if known and (arguments.database or arguments.bucket):
         given = _settings_of(arguments)
         if (given.database, given.bucket) != (settings.database, settings.bucket):
-            raise Conflict(f"{home.root / SETTINGS_FILE} says otherwise; edit it, or leave the flags out")
+            raise Conflict(f"{home.fleet_settings} says otherwise; edit it, or leave the flags out")
     FleetKey.load_or_create(home)
     with joined(home, settings) as member:
         if not known:

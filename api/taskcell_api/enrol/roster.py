@@ -12,7 +12,7 @@ from taskcell.core.errors import TaskcellError
 from taskcell.core.home import Home
 from taskcell.core.text import one_line
 from taskcell.fleet.database import now, postgres_engine
-from taskcell.fleet.settings import KEY_FILE, SETTINGS_FILE, FleetKey, load_settings
+from taskcell.fleet.settings import KEY_FILE, FleetKey, load_settings
 from taskcell.fleet.tables.runs import HostRow
 from taskcell.policy.operator import load_config
 
@@ -58,7 +58,7 @@ def open_roster(home: Home) -> Iterator[Roster]:
     settings = load_settings(home)
     FleetKey.load(home)
     load_config(home)
-    paths = (home.root / SETTINGS_FILE, home.keys / KEY_FILE, home.root / "config.yaml")
+    paths = (home.fleet_settings, home.keys / KEY_FILE, home.root / "config.yaml")
     engine = postgres_engine(settings.database)
     try:
         fleet = Roster({path.name: path.read_bytes() for path in paths if path.exists()}, engine)

@@ -20,7 +20,6 @@ from taskcell.core.value import Value
 from taskcell.policy.operator import Place
 from taskcell.proof.files import write_durably
 
-SETTINGS_FILE = "fleet.yaml"  # in the home
 KEY_FILE = "fleet.key"  # in the home's keys
 
 
@@ -40,10 +39,10 @@ class FleetSettings(Value):
 
 
 def load_settings(home: Home) -> FleetSettings:
-    path = home.root / SETTINGS_FILE
+    path = home.fleet_settings
     if not path.exists():
         raise BadInput(
-            f"there is no {path}; `taskcell fleet init` starts a fleet. To join one, copy {SETTINGS_FILE} "
+            f"there is no {path}; `taskcell fleet init` starts a fleet. To join one, copy {path.name} "
             f"and keys/{KEY_FILE} from one of its nodes, or run `taskcell host add` there"
         )
     return read_document(FleetSettings, path)
@@ -53,7 +52,7 @@ def save_settings(home: Home, settings: FleetSettings) -> None:
     """Only its owner may read it, since the URL may hold a password."""
     home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
     text = yaml.safe_dump(settings.model_dump(mode="json", exclude_defaults=True), sort_keys=False)
-    write_durably(home.root / SETTINGS_FILE, text.encode(), mode=0o600, replace=False)
+    write_durably(home.fleet_settings, text.encode(), mode=0o600, replace=False)
 
 
 @dataclass(frozen=True)
