@@ -6,8 +6,9 @@ import subprocess
 import sys
 
 import pytest
+from pydantic import SecretStr
 
-from taskcell.fleet.redaction import redacted
+from taskcell.fleet.redaction import hidden_from_logs, redacted
 
 NODE = r"""
 import logging, os, sys, threading, warnings
@@ -85,3 +86,10 @@ def test_exceptions_keep_their_tracebacks_and_lose_their_secrets(lines):
 )
 def test_some_secrets_are_known_by_their_shape(text, shown):
     assert redacted(text) == shown
+
+
+def test_two_users_of_one_run_each_keep_their_own_credentials_hidden():
+    with hidden_from_logs("run-1", {"KEY": SecretStr("the-workers")}):
+        with hidden_from_logs("run-1", {"TOKEN": SecretStr("the-acceptors")}):
+            assert redacted("the-workers, the-acceptors") == "[KEY], [TOKEN]"
+        assert redacted("the-workers, the-acceptors") == "[KEY], the-acceptors"

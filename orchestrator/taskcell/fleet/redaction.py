@@ -16,17 +16,18 @@ _SHAPES = (
     (re.compile(r"(?<=://)[^\s/]{1,1024}(?=@)"), "[login]"),
 )
 
-_in_use: dict[str, Mapping[str, SecretStr]] = {}
+_in_use: dict[tuple[str, object], Mapping[str, SecretStr]] = {}
 _own: dict[str, SecretStr] = {}
 
 
 @contextmanager
 def hidden_from_logs(run: str, credentials: Mapping[str, SecretStr]) -> Iterator[None]:
-    _in_use[run] = credentials
+    key = run, object()  # a run can be accepted while its worker is still tidying up after it
+    _in_use[key] = credentials
     try:
         yield
     finally:
-        del _in_use[run]
+        del _in_use[key]
 
 
 def hide_for_good(name: str, value: str | None) -> None:
