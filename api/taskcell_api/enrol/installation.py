@@ -1,7 +1,6 @@
 """The steps from a bare machine, or one with an earlier worker, to a worker that the fleet has seen."""
 
 import hashlib
-import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from taskcell.core.errors import Conflict, TaskcellError
 from taskcell.core.units import format_duration
-from taskcell.fleet.membership import node_name
+from taskcell.fleet.membership import name_for, node_name
 from taskcell_api.enrol import variables
 from taskcell_api.enrol.machine import Machine
 from taskcell_api.enrol.release import Release
@@ -73,7 +72,7 @@ def install(machine: Machine, fleet: Roster, plan: Plan, note: Callable[[str], N
 def _survey(machine: Machine) -> tuple[str, bool, dict[str, str]]:
     lines = machine.run("survey", doing="set up a worker").splitlines()
     facts = {fact: value for fact, _, value in (line.partition(" ") for line in lines)}
-    hostname = "-".join(re.findall("[a-z0-9]+", facts.get("hostname", "").lower().partition(".")[0]))
+    hostname = name_for(facts.get("hostname", ""))
     return hostname, "installed" in facts, variables.read_flags(facts.get("flags", ""))
 
 

@@ -59,13 +59,14 @@ def engine_of(settings: FleetSettings) -> Engine:
 def node_name(chosen: str | None = None) -> str:
     """The machine's name, unless one is chosen."""
     if chosen is None:
-        return (
-            re.sub(r"[^a-z0-9]+", "-", socket.gethostname().lower().partition(".")[0])[:50].strip("-")
-            or "host"
-        )
+        return name_for(socket.gethostname())
     if not re.fullmatch(NAME, chosen):
         raise BadInput(f"{one_line(chosen, 60)!r} cannot name a host; use up to 50 of a-z, 0-9 and hyphens")
     return chosen
+
+
+def name_for(hostname: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", hostname.lower().partition(".")[0])[:50].strip("-") or "host"
 
 
 def node_id(home: Home, name: str) -> str:
