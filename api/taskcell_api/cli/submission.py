@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Discriminator, Field, SecretStr, Tag
 
 from taskcell.core.documents import from_flags, read_document
 from taskcell.core.errors import BadInput
+from taskcell.core.ids import IDEMPOTENCY_KEY
 from taskcell.core.images import located_image
 from taskcell.core.remote import is_upload, is_url
 from taskcell.core.task import Line, OneOrMany, TaskSpec
@@ -24,7 +25,7 @@ def _policy_form(value: object) -> str:
 
 
 def _fits_a_header(key: str) -> str:
-    if not re.fullmatch(r"[!-~]{1,200}", key):
+    if not re.fullmatch(IDEMPOTENCY_KEY, key):
         raise ValueError("write it with up to 200 ASCII characters, and no space")
     return key
 

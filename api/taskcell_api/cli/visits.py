@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from taskcell.core.errors import BadInput, Conflict
+from taskcell.core.ids import ID
 from taskcell.core.text import one_line
 from taskcell.core.visits import BridgeVisit, ModelVisit, ProviderVisit, Visit
 from taskcell_api.cli import stdio
@@ -17,7 +18,7 @@ from taskcell_api.cli.server import connect
 from taskcell_api.cli.terminal import Terminal
 from taskcell_api.sandboxes.forwarding import LOOPBACK, join
 
-_IN_GUEST = re.compile(r"([0-9a-z]{1,64}):(.*)", re.DOTALL)
+_IN_GUEST = re.compile(f"({ID}):(.*)", re.DOTALL)
 _STREAMS: dict[str, type[ProviderVisit | BridgeVisit | ModelVisit]] = {
     "provider": ProviderVisit,
     "bridge": BridgeVisit,

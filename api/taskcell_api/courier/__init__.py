@@ -21,7 +21,7 @@ from taskcell.delivery.git import GitError
 from taskcell.fleet.views import TaskView
 from taskcell_api.courier import inbound, landing, outbound
 from taskcell_api.courier.fleet import Fleet
-from taskcell_api.courier.receipt import Receipt, Shelf
+from taskcell_api.courier.receipt import Receipt, TaskFolder
 from taskcell_api.courier.spelling import as_native, as_text
 from taskcell_api.patience import Interrupted
 
@@ -75,51 +75,51 @@ class Courier:
         return [self._noted(task, receipt) if receipt else task for task, (_, receipt) in tasks]
 
     def _prepared(self, spec: TaskSpec, clone: Path) -> tuple[TaskSpec, Receipt]:
-        Shelf.prepare(self._home)
+        TaskFolder.prepare(self._home)
         return _run(outbound.prepare(self._fleet, spec, clone.absolute(), self._notify))
 
     def _noted(self, task: TaskView, receipt: Receipt) -> TaskView:
-        with Shelf.locked(self._home, task) as shelf:
-            receipt = shelf.receipt() or outbound.compared(receipt, task)  # a key may name an earlier task
-            shelf.keep(receipt)
+        with TaskFolder.locked(self._home, task) as folder:
+            receipt = folder.receipt() or outbound.compared(receipt, task)  # a key may name an earlier task
+            folder.keep(receipt)
         return _as_sent(task, receipt)
 
     def collect(self, task: TaskView) -> TaskView:
         """The task as this machine has it. Once it has ended, its bundle is here, and so is its branch."""
-        with Shelf.locked(self._home, task) as shelf:
-            receipt = shelf.receipt()
+        with TaskFolder.locked(self._home, task) as folder:
+            receipt = folder.receipt()
             task = _as_sent(task, receipt)
             if task.result is None:
                 return task
             due = receipt is not None and landing.is_due(task, receipt)
             try:
-                inbound.fetch_bundle(self._fleet, task, shelf.bundle)
+                inbound.fetch_bundle(self._fleet, task, folder.bundle)
             except (Conflict, NotFound) as error:
                 if due:
                     raise TaskcellError(f"the branch of task {task.id} cannot be fetched: {error}") from None
                 self._notify(f"the bundle was not fetched: {error}")
                 return task
             task = task.model_copy(
-                update={"result": task.result.model_copy(update={"bundle": as_text(shelf.bundle)})}
+                update={"result": task.result.model_copy(update={"bundle": as_text(folder.bundle)})}
             )
             if receipt and due:
-                self._land(task, receipt, shelf)
+                self._land(task, receipt, folder)
             return task
 
-    def _land(self, task: TaskView, receipt: Receipt, shelf: Shelf) -> None:
+    def _land(self, task: TaskView, receipt: Receipt, folder: TaskFolder) -> None:
         accepted = bool(task.accepted and task.accepted.branch)
-        acceptance = inbound.fetch_acceptance(self._fleet, task, shelf.bundle) if accepted else None
+        acceptance = inbound.fetch_acceptance(self._fleet, task, folder.bundle) if accepted else None
         try:
-            _run(landing.land(task, receipt, shelf.bundle, acceptance))
+            _run(landing.land(task, receipt, folder.bundle, acceptance))
         except GitError as error:
             branch = task.base.branch_for(task.id)
             raise NotLanded(
                 f"task {task.id} has ended, but its work was not put in {receipt.start.repository}: {error}\n"
                 f"`taskcell wait {task.id}` tries again. In any other clone, run: "
-                f"git fetch {quote(str(shelf.bundle / 'change.bundle'))} {branch}:{branch}",
+                f"git fetch {quote(str(folder.bundle / 'change.bundle'))} {branch}:{branch}",
                 _as_sent(task, None),
             ) from None
-        shelf.keep(receipt.model_copy(update={"landed": "acceptance" if accepted else "verdict"}))
+        folder.keep(receipt.model_copy(update={"landed": "acceptance" if accepted else "verdict"}))
 
 
 def _clone_of(spec: TaskSpec) -> Path | None:

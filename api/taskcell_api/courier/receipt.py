@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from taskcell.core.errors import TaskcellError
 from taskcell.core.home import Home
+from taskcell.core.ids import ID
 from taskcell.core.task import Base
 from taskcell.core.value import Value
 from taskcell.fleet.views import TaskView
@@ -26,10 +27,10 @@ class Receipt(Value):
 
 
 @dataclass(frozen=True)
-class Shelf:
-    """One task's folder. It goes by the id alone, since a fleet may answer at several addresses."""
+class TaskFolder:
+    """It goes by the id alone, since a fleet may answer at several addresses."""
 
-    folder: Path
+    path: Path
 
     @staticmethod
     def prepare(home: Home) -> Path:
@@ -43,7 +44,7 @@ class Shelf:
     @contextmanager
     def locked(cls, home: Home, task: TaskView) -> Iterator[Self]:
         """Several commands may wait for one task."""
-        if not re.fullmatch(r"[0-9a-z]{1,64}", task.id):
+        if not re.fullmatch(ID, task.id):
             raise TaskcellError("the server gave a task an id that no task has; check TASKCELL_URL")
         folder = cls.prepare(home) / task.id
         with _writing(folder):
@@ -58,11 +59,11 @@ class Shelf:
     @property
     def bundle(self) -> Path:
         """Whole and verified, if it is there."""
-        return self.folder / "bundle"
+        return self.path / "bundle"
 
     def receipt(self) -> Receipt | None:
         """None unless the task was sent from a repository here."""
-        path = self.folder / "receipt.json"
+        path = self.path / "receipt.json"
         try:
             return Receipt.model_validate_json(path.read_bytes(), extra="ignore")
         except FileNotFoundError:
@@ -71,7 +72,7 @@ class Shelf:
             raise TaskcellError(f"{path} is damaged; remove it, and fetch the branch by hand") from None
 
     def keep(self, receipt: Receipt) -> None:
-        write_durably(self.folder / "receipt.json", receipt.model_dump_json().encode())
+        write_durably(self.path / "receipt.json", receipt.model_dump_json().encode())
 
 
 @contextmanager

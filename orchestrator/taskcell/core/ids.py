@@ -3,6 +3,11 @@
 import secrets
 import time
 
+# What is taken for each, as a regular expression.
+ID = "[0-9a-z]{1,64}"  # or the start of one
+RUN_ID = ID + "-[0-9]{1,4}"
+IDEMPOTENCY_KEY = "[!-~]{1,200}"  # a client's own, which travels in a header
+
 _ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz"
 
 

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from taskcell.core.ids import ID
 from taskcell.core.value import Value
 
 FollowUp = Literal["resume", "fork", "replay"]
@@ -14,7 +15,7 @@ class Parent(Value):
     """`TaskSpec.parent`. The task's `ref` must be the parent's base commit."""
 
     kind: FollowUp
-    task: Annotated[str, Field(pattern=r"^[0-9a-z]{1,64}$")]
+    task: Annotated[str, Field(pattern=f"^{ID}$")]
     turn: Annotated[int, Field(ge=0, strict=True)] | None = None  # a fork's last; by default the latest
 
     @model_validator(mode="after")
@@ -44,7 +45,7 @@ class Lineage(Value):
 
     parent: Ancestor
     # The parent's, which a fork does not share. A client moves it, so a fleet can name no other kind.
-    branch: Annotated[str, Field(pattern=r"^taskcell/[0-9a-z]{1,64}$")] | None = None
+    branch: Annotated[str, Field(pattern=f"^taskcell/{ID}$")] | None = None
     # That branch's tip, on which the commit is made. None if the branch is yet to be made.
     onto: Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")] | None = None
     asked: tuple[str, ...] = ()  # the inherited prompts, shortened

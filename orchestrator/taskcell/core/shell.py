@@ -7,6 +7,8 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 _VARIABLES_SIZE = 16_384  # bytes; a command and its whole environment travel in one frame
 
+VARIABLE_NAME = "[A-Za-z_][A-Za-z0-9_]{0,127}"
+
 
 def usable(text: str) -> str:
     if "\0" in text:
@@ -30,7 +32,7 @@ def _assignments(value: object) -> object:
 
 def _exportable(variables: dict[str, str]) -> dict[str, str]:
     for name, text in variables.items():
-        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,127}", name):
+        if not re.fullmatch(VARIABLE_NAME, name):
             raise ValueError(f"{name[:40]!r} is no variable's name; use letters, digits and _")
         if "\0" in text:
             raise ValueError(f"{name} contains a NUL character; remove it")

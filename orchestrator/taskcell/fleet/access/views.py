@@ -10,6 +10,7 @@ from taskcell.core.errors import BadInput
 from taskcell.core.images import image_prefix
 from taskcell.core.principal import Principal
 from taskcell.core.remote import Remote
+from taskcell.core.shell import VARIABLE_NAME
 from taskcell.core.task import Line, OneOrMany, TaskSpec
 from taskcell.core.units import MIB, TIB, Size
 from taskcell.core.value import Value
@@ -18,7 +19,7 @@ from taskcell.policy.document import Policy
 from taskcell.policy.network import Service
 
 NAME = r"^[a-z0-9][a-z0-9_-]{0,62}$"  # of a project or a stored policy
-SECRET_NAME = r"^[A-Za-z_][A-Za-z0-9_]{0,127}$"
+SECRET_NAME = f"^{VARIABLE_NAME}$"
 
 
 def _repository_prefix(text: str) -> str:

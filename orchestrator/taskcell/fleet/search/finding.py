@@ -7,11 +7,10 @@ from sqlalchemy import ColumnElement, Engine, case, cast, column, func, literal,
 from sqlalchemy.dialects.postgresql import TSQUERY
 from sqlmodel import Session, col, select
 
-from taskcell.core.errors import BadInput
 from taskcell.core.result import Outcome
 from taskcell.core.task import TaskSpec
 from taskcell.core.text import one_line
-from taskcell.fleet.access.paging import page_of
+from taskcell.fleet.access.paging import page_of, unknown_cursor
 from taskcell.fleet.bundles import Bundles
 from taskcell.fleet.search.index import catch_up
 from taskcell.fleet.search.views import SearchHit, SearchPage, Snippet
@@ -42,7 +41,7 @@ def search(
         if cursor is not None:
             last = db.get(RunRow, cursor)
             if last is None or last.project != project or last.finished is None:
-                raise BadInput("that cursor is not known; pass the `next` of the page before, unchanged")
+                raise unknown_cursor()
             runs = runs.where(tuple_(col(RunRow.finished), col(RunRow.id)) < (last.finished, last.id))
         found, following = page_of(db.exec(runs.limit(limit + 1)).all(), limit, lambda row: row[0].id)
         best = best_passages(db, [run.id for run, _ in found], matches)

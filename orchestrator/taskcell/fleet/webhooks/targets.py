@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import TypeVar
 
@@ -9,8 +10,9 @@ from sqlalchemy import Engine, delete, func, tuple_
 from sqlmodel import Session, col, select
 from sqlmodel.sql.expression import SelectOfScalar
 
-from taskcell.core.errors import BadInput, Conflict, NotFound
+from taskcell.core.errors import Conflict, NotFound
 from taskcell.core.ids import new_id
+from taskcell.fleet.access.paging import page_of, unknown_cursor
 from taskcell.fleet.access.projects import project_row
 from taskcell.fleet.callers import Caller
 from taskcell.fleet.tables.webhooks import DeliveryRow, WebhookRow
@@ -85,16 +87,14 @@ def _own(db: Session, caller: Caller, webhook: str) -> WebhookRow:
 
 def _page(
     db: Session, table: type[_Row], query: SelectOfScalar[_Row], cursor: str | None, limit: int
-) -> tuple[list[_Row], str | None]:
+) -> tuple[Sequence[_Row], str | None]:
     """A cursor holds a place, and so outlives the row that was there."""
     if cursor is not None:
         if not (place := _CURSOR.fullmatch(cursor)):
-            raise BadInput("that cursor is not known; pass the `next` of the page before, unchanged")
+            raise unknown_cursor()
         query = query.where(tuple_(col(table.created), col(table.id)) < (float(place[1]), place[2]))
-    rows = list(db.exec(query.order_by(col(table.created).desc(), col(table.id).desc()).limit(limit + 1)))
-    if len(rows) <= limit:
-        return rows, None
-    return rows[:limit], f"{rows[limit - 1].created!r}-{rows[limit - 1].id}"
+    rows = db.exec(query.order_by(col(table.created).desc(), col(table.id).desc()).limit(limit + 1)).all()
+    return page_of(rows, limit, lambda row: f"{row.created!r}-{row.id}")
 
 
 def _view(row: WebhookRow) -> WebhookView:
