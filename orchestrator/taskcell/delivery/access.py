@@ -9,12 +9,13 @@ from urllib.parse import urlsplit
 import httpx
 from pydantic import SecretStr
 
+from taskcell.core.authorities import CA_FILE_VARIABLES
 from taskcell.core.remote import TOKEN_VARIABLES, Remote
 from taskcell.core.task import ForgeAddress
 from taskcell.gateway.redaction import Redactor
 from taskcell.gateway.upstream import proxy_for, trust
 
-_CA_FILES = ("GIT_SSL_CAINFO", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+_CA_FILES = ("GIT_SSL_CAINFO", *CA_FILE_VARIABLES)
 _TIMEOUT = httpx.Timeout(60, connect=10)
 
 

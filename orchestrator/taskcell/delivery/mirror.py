@@ -54,7 +54,7 @@ class Mirrors:
         """For a workbench that no run owns, on the mirrors' disk. Raises `GitError`."""
         async with AsyncExitStack() as stack:
             try:
-                folder = await stack.enter_async_context(folders.claim(self.home.root / "staging", new_id()))
+                folder = await stack.enter_async_context(folders.claim(self.home.staging, new_id()))
             except VmFailure as failure:
                 raise GitError(f"this host has no room for it: {failure.__cause__}") from None
             yield folder

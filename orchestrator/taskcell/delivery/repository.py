@@ -1,6 +1,5 @@
 """Where a task's work comes from and goes to: chosen and checked at submission, and opened later."""
 
-import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
@@ -8,7 +7,7 @@ from typing import Protocol
 from pydantic import SecretStr
 
 from taskcell.core.errors import BadInput
-from taskcell.core.remote import Remote, is_upload, is_url
+from taskcell.core.remote import Remote, is_upload, is_url, require_token_form
 from taskcell.core.task import Base, TaskSpec
 from taskcell.core.text import one_line
 from taskcell.delivery.access import Access
@@ -97,8 +96,8 @@ async def _access(
     offered = [name for name, value in credentials.items() if value.get_secret_value().strip()]
     forge = await detect(remote, spec.forge, offered, environment)
     access = Access.of(remote, forge, credentials, environment)
-    if access.token and not re.fullmatch(r"[!-~]+", access.token.get_secret_value()):
-        raise BadInput(f"{access.variable} holds a space or a character that no token has. Copy it again.")
+    if access.token:
+        require_token_form(access.variable, access.token.get_secret_value())
     if spec.report:
         return access
     if forge is None:

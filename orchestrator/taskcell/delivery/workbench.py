@@ -175,7 +175,10 @@ class Workbench:
 
     async def adopt(self, commit: str) -> Change | None:
         """Of a commit that is here already, and descends from the base. None if its tree is the base's."""
-        return await self._change(commit, await self.git.text("rev-parse", f"{commit}^{{tree}}"))
+        return await self._change(commit, await self.tree_of(commit))
+
+    async def tree_of(self, commit: str) -> str:
+        return await self.git.text("rev-parse", f"{commit}^{{tree}}")
 
     async def write_bundle(self, change: Change, branch: str, *, with_base: bool = False) -> Path:
         path = self.folder / "change.bundle"

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pydantic import ValidationError
 
 from taskcell.core.approvals import Resolution
+from taskcell.core.attempts import HEADINGS
 from taskcell.core.checks import CheckOutcome, CheckRun, Listing, Standing
 from taskcell.core.result import Denial, Outcome, TokenUse
 from taskcell.core.task import TaskSpec
@@ -134,7 +135,7 @@ def _attempts(verdict: VerdictPredicate) -> Iterator[str]:
     if verdict.attempts:
         yield "### Attempts"
         lines = [attempt.row for attempt in verdict.attempts]
-        yield _table(("Attempt", "Run", "Result", "Change", "Choice"), lines, len(lines))
+        yield _table(HEADINGS, lines, len(lines))
     if (chosen := verdict.chosen) and chosen.approvals:
         yield f"Approvals decided in attempt {chosen.slot}, which its own bundle lists: {chosen.approvals}."
 

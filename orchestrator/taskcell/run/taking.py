@@ -37,11 +37,11 @@ async def salvage(context: Context, session: Session, tries: int = 1) -> None:
 async def take_change(context: Context, session: Session) -> Change | None:
     order, bench = context.order, context.workbench
     pack = bench.folder / "guest.pack"
-    tree, warnings = await session.workspace.take(pack)
-    if warnings:
-        await context.journal.append(Notice(message=f"Git, in the guest, said of the change: {warnings}"))
     change, last = None, context.findings.change
     try:
+        tree, warnings = await session.workspace.take(pack)
+        if warnings:
+            await context.journal.append(Notice(message=f"Git, in the guest, said of the change: {warnings}"))
         if last is None or tree != last.tree:
             message = commit_message(order.spec, order.task, order.base.lineage)
             change = await bench.take(pack, tree, author=order.spec.author, message=message)

@@ -60,7 +60,8 @@ class Workspace:
         """Write the guest's pack. Returns the tree that the guest names, unchecked, and git's warnings."""
         head, complaints, size = b"", HeadAndTail(2 * KIB), 0
         head_size = len(self._workbench.base) + 1
-        async with await self._guest.exec(self._script("take", self._received)) as process:
+        command = self._script("take", await self._workbench.tree_of(self._received))
+        async with await self._guest.exec(command) as process:
             await process.close_stdin()
             with pack.open("wb") as file:
                 async for name, chunk in process.output():

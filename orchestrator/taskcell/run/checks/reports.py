@@ -17,6 +17,7 @@ from taskcell_guest.wire.messages import User
 BYTE_LIMIT = 32 * MIB  # of all of a run's reports together
 FILE_LIMIT = 5000
 
+_TICK = 0.02  # seconds, in which file times advance at least once
 _SCRIPT = (resources.files("taskcell.run") / "scripts" / "reports.sh").read_text()
 _FOLDER = "/home/agent/.taskcell/reports"
 # pytest expands variables in this path, and leaves unset ones as they are. So the pipe has this very name,
@@ -44,6 +45,7 @@ class Watch:
     async def begin(self) -> None:
         if await anext(self._output, None) != ("stdout", b"\0"):
             raise VmFailure("The guest could not watch for test reports. See whether its disk is full.")
+        await asyncio.sleep(_TICK)  # so that a report is newer than the mark that the script has just made
 
     async def collect(self) -> Cases | None:
         """None if there is no report. Raises `BadReport`."""

@@ -1,10 +1,9 @@
 """dsh's own control protocol: JSON-RPC, a message a line, on its stdin and stdout."""
 
-import asyncio
 import secrets
-from collections.abc import AsyncGenerator, Awaitable, Mapping
+from collections.abc import AsyncGenerator, Coroutine, Mapping
 from contextlib import aclosing, suppress
-from typing import cast
+from typing import Any, cast
 
 from taskcell.core.errors import RunFailure
 from taskcell.core.reasons import ReasonCode
@@ -12,6 +11,7 @@ from taskcell.core.text import one_line
 from taskcell.core.units import KIB
 from taskcell.gateway.guest_json import compact, parse_object
 from taskcell.run.dsh.lines import LineSplitter
+from taskcell.run.sandbox.racing import first
 from taskcell.vm.guest_process import Output, Process
 
 # Answers are short. The long lines are copies of session events, which the bridge reports already.
@@ -41,17 +41,9 @@ class Control:
         )
         await self._read_until(request)
 
-    async def while_alive(self, work: Awaitable[None]) -> None:
+    async def while_alive(self, work: Coroutine[Any, Any, None]) -> None:
         """Wait for something that dsh must bring about, or until it has ended."""
-        tasks = [asyncio.ensure_future(work), asyncio.create_task(self._read_until(None))]
-        try:
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
-        for task in done:
-            task.result()
+        await first(work, self._read_until(None))
 
     async def _read_until(self, request: str | None) -> None:
         async with aclosing(cast(AsyncGenerator[Output, None], self.process.output())) as output:

@@ -61,7 +61,7 @@ async def require_progress(context: Context, change: Change) -> None:
     order, bench = context.order, context.workbench
     if order.spec.report or not bench.onto:
         return
-    if change.tree == await bench.git.text("rev-parse", f"{bench.onto}^{{tree}}"):
+    if change.tree == await bench.tree_of(bench.onto):
         raise RunFailure(
             ReasonCode.NO_CHANGE,
             f"The agent changed nothing further, so {order.branch} stays as it is. "

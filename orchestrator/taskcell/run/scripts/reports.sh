@@ -7,13 +7,12 @@ set -eu
 folder=$1 pipe=$2 named=${3-}
 export LC_ALL=C
 
-rm -rf "$folder"
+[ ! -e "$folder" ] || rm -rf "$folder"
 mkdir -p "$folder"
 mkfifo "$pipe"
 exec 3<>"$pipe"
 sed -n '/^taskcell: end of reports$/q; p' <&3 >"$folder/piped" &
-touch "$folder/began"
-sleep 0.02  # file times advance in ticks
+true >"$folder/began"
 printf '\0'
 
 read -r _ || true
@@ -25,4 +24,4 @@ if [ -n "$named" ]; then
 else
     set -- -name '*.xml' -exec grep -qE '<testsuites?([ >]|$)' {} \; -printf '%P\0'
 fi
-find /workspace \( -name .git -o -name node_modules \) -prune -o -type f -cnewer "$folder/began" "$@"
+exec find /workspace \( -name .git -o -name node_modules \) -prune -o -type f -cnewer "$folder/began" "$@"

@@ -50,18 +50,23 @@ mark() {
     write_tree >"$store/before"
 }
 
-# take BASE: prints the tree of the base plus all that changed since `mark`, then a pack of its objects.
-take() {
-    after=$(write_tree)
-    read -r before <"$store/before"
+# without_setup BASE BEFORE AFTER: prints the tree of the base plus what differs between the other two.
+without_setup() {
     export GIT_INDEX_FILE="$store/change-index"
     own_git read-tree "$1"
-    own_git diff-tree -r --no-renames "$before" "$after" >"$store/difference"
+    own_git diff-tree -r --no-renames "$2" "$3" >"$store/difference"
     sed -E 's/^:[0-7]+ ([0-7]+) [0-9a-f]+ ([0-9a-f]+) [A-Z]/\1 \2/' "$store/difference" |
         own_git update-index --add --replace --index-info
-    tree=$(own_git write-tree)
+    own_git write-tree
+}
+
+# take BASE, a tree: prints it with all that changed since `mark`, then a pack of the objects that it lacks.
+take() {
+    tree=$(write_tree)
+    read -r before <"$store/before"
+    [ "$before" = "$1" ] || tree=$(without_setup "$1" "$before" "$tree")
     echo "$tree"
-    printf '%s\n^%s^{tree}\n' "$tree" "$1" | own_git pack-objects -q --revs --stdout
+    printf '%s\n^%s\n' "$tree" "$1" | own_git pack-objects -q --revs --stdout
 }
 
 "$@"
