@@ -1,6 +1,8 @@
 """The demo's task, from its submission to its sealed bundle, beside its agent turn and checks alone.
 
-The model is scripted and answers at once, so that nothing pads either side.
+The model is scripted and answers at once, so that nothing pads either side. The baseline is the sum of the
+check on the base, the turn and the check on the change. A task runs the first of these beside its agent's
+start, so the remark also gives the ratio to the other two.
 """
 
 import asyncio
@@ -47,7 +49,8 @@ _BASE_CHECK, _TURN, _CHECK = "the check on the base", "the agent's turn", "the c
 def measure(trial: Trial) -> Iterator[Figure]:
     home = Home(trial.folder / "bare", Home.from_environment().cache)
     driver = choose_driver(home)
-    with running_server(trial.folder, "vm", TASKCELL_DRIVER=driver.isolation.name.split("-")[0]) as server:
+    settings = {"TASKCELL_DRIVER": driver.isolation.name.split("-")[0], "TASKCELL_POOL": "0"}
+    with running_server(trial.folder, "vm", **settings) as server:
         yield compare(trial, server.client, home, driver)
 
 
@@ -68,7 +71,7 @@ def compare(trial: Trial, client: Client, home: Home, driver: Driver) -> Figure:
         bares.append(asyncio.run(_turn_and_checks(Launcher(home, driver), repository(), trial.folder)))
         return sum(bares[-1].values())
 
-    value, baseline = map(median, interleaved(trial.size(3, 1), whole, bare))
+    value, baseline = map(median, interleaved(trial.size(5, 1), whole, bare))
     _print(trial, "the task", wholes[1:])
     _print(trial, "its turn and checks alone", bares[1:])
     in_line = median(profile[_TURN] + profile[_CHECK] for profile in bares[1:])
@@ -101,10 +104,11 @@ def _whole_task(client: Client, repository: Path) -> Profile:
     ends = {
         "admitting and queueing": moments("run.started")[0],
         "fetching the base": moments("phase.started")[0],
-        f"starting VMs and dsh, and {_BASE_CHECK}": moments("turn.prompted")[0],
+        "restoring the work VM, beside the base's": moments("vm.started", role="work")[0],
+        f"checking out, starting dsh, and {_BASE_CHECK}": moments("turn.prompted")[0],
         _TURN: moments("agent.event")[-1],
         "taking and reading the change": moments("change.taken")[0],
-        "readying the check VM": checked - result.checks[0].seconds,
+        "checking out the change in the check VM": checked - result.checks[0].seconds,
         _CHECK: checked,
         "its reports, ending VMs, the verdict": moments("phase.started", phase="deliver")[0],
         "delivering": moments("run.ended")[0],
