@@ -7,6 +7,8 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 from bench.entries import log_model_call, routine_event
@@ -22,14 +24,21 @@ _STRIDE = 100  # entries to each model call
 def measure(trial: Trial) -> Iterator[Figure]:
     entries, bundle, key = trial.size(1_000_000, 2000), trial.folder / "bundle", trial.folder / "key.pem"
     trial.say(f"writing and sealing a bundle of {entries:,} entries")
-    asyncio.run(make_bundle(bundle, work=lambda log: _fill(log, entries - 3)))  # three entries end a run
-    key.write_bytes(SIGNER.public_pem)
+    # Apart, because a child's peak memory starts from its parent's.
+    with ProcessPoolExecutor(1, get_context("spawn")) as apart:
+        key.write_bytes(apart.submit(_write, bundle, entries).result())
     seconds, memory, answer = _verify(bundle, key)
     if (answer["status"], answer["entries"]) != ("verified", entries):
         raise RuntimeError(f"the bundle did not verify in full: {answer}")
     size, blobs = (bundle / "log.jsonl").stat().st_size, len(os.listdir(bundle / "blobs"))
     remark = f"peak memory {memory / 1e6:.0f} MB; a log of {size / 1e6:.0f} MB, and {blobs:,} blobs"
     yield Figure("verify", seconds, remark=remark, within_bounds=memory < _MEMORY)
+
+
+def _write(bundle: Path, entries: int) -> bytes:
+    """Returns the signer's public key."""
+    asyncio.run(make_bundle(bundle, work=lambda log: _fill(log, entries - 3)))  # three entries end a run
+    return SIGNER.public_pem
 
 
 async def _fill(log: Log, size: int) -> None:

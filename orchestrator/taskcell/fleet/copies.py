@@ -5,6 +5,7 @@ checkpoint that covers the log up to there, and the files that are new since the
 at the verdict, if the run got so far as to deliver.
 """
 
+import os
 import shutil
 import tarfile
 import tempfile
@@ -17,7 +18,17 @@ from pathlib import Path
 
 from taskcell.fleet.objects import Objects
 from taskcell.proof.entries import lines
-from taskcell.proof.layout import ATTESTATION, BLOBS, CHECKPOINT, FILE_NAME, LOG, SUMMARY, VERDICT, Fault
+from taskcell.proof.layout import (
+    ATTESTATION,
+    BLOBS,
+    CHECKPOINT,
+    DIGEST,
+    FILE_NAME,
+    LOG,
+    SUMMARY,
+    VERDICT,
+    Fault,
+)
 from taskcell.proof.statements import VerdictPredicate
 from taskcell.proof.stored import read_predicate
 
@@ -33,6 +44,7 @@ class Copier:
         self._folder = folder
         self._entries = self._offset = 0
         self._sent: dict[str, int] = {}  # by name, when it was written
+        self._blobs: set[str] = set()  # that were sent; one never changes
         self._sending = threading.Lock()
 
     def catch_up(self) -> None:
@@ -54,12 +66,15 @@ class Copier:
     def _send(self, note: str, *, verdict: bool) -> None:
         files = {
             name: path.stat().st_mtime_ns
-            for path in (*self._folder.iterdir(), *(self._folder / BLOBS).iterdir())
-            if FILE_NAME.fullmatch(name := str(path.relative_to(self._folder)))
+            for path in self._folder.iterdir()
+            if FILE_NAME.fullmatch(name := path.name)
             and name not in _NEVER
             and (verdict or name != VERDICT)
             and path.is_file()
         }
+        blobs = list(filter(DIGEST.fullmatch, set(os.listdir(self._folder / BLOBS)) - self._blobs))
+        names = [name for name, written in files.items() if self._sent.get(name) != written]
+        names += [f"{BLOBS}/{digest}" for digest in blobs]
         with tempfile.TemporaryFile(dir=self._folder.parent) as piece, (self._folder / LOG).open("rb") as log:
             log.seek(self._offset)
             length = sum(map(len, islice(lines(log), _size(note) - self._entries)))
@@ -67,7 +82,7 @@ class Copier:
             with tarfile.open(fileobj=piece, mode="w:gz", compresslevel=1) as archive:
                 archive.addfile(_member(LOG, length), log)
                 archive.addfile(_member(CHECKPOINT, len(note.encode())), BytesIO(note.encode()))
-                for name in (name for name, written in files.items() if self._sent.get(name) != written):
+                for name in names:
                     with (self._folder / name).open("rb") as file:
                         archive.addfile(archive.gettarinfo(arcname=name, fileobj=file), file)
             end = self._offset + length
@@ -75,6 +90,7 @@ class Copier:
                 f"{COPIES}{self._run}/{end:016}-{self._offset:016}{'-verdict' * verdict}", piece
             )
         self._entries, self._offset, self._sent = _size(note), end, files
+        self._blobs.update(blobs)
 
 
 def restore(objects: Objects, run: str, folder: Path) -> None:
