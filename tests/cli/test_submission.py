@@ -4,7 +4,6 @@ import pytest
 
 from taskcell.core.errors import BadInput
 from taskcell.core.task import TaskSpec
-from taskcell.core.units import GIB
 from taskcell.policy.document import Policy
 from taskcell_api.cli import grammar
 from taskcell_api.cli.submission import credentials_for, read_submission
@@ -56,7 +55,8 @@ def test_the_examples_mean_what_they_say():
         submission("-f", EXAMPLES / name, "--repo", ".")
         for name in ("task.yaml", "codemod.yaml", "report.json")
     )
-    assert (len(task.spec.check), task.spec.timeout, task.policy.limits.disk) == (2, 1200, 20 * GIB)
+    assert (len(task.spec.check), task.spec.timeout, task.policy.credentials) == (2, 1200, ())
+    assert [rule.allow for rule in task.policy.network.rules] == ["registry:pip"]
     assert codemod.spec.command.endswith(r"'s/\bassertEquals\b/assertEqual/g'")
     assert (report.spec.report, report.policy.mode) == (True, "read-only")
 
