@@ -28,3 +28,11 @@ def test_the_hosts_extra_authorities_are_found_without_public_ones_keys_or_junk(
     monkeypatch.setenv("NODE_EXTRA_CA_CERTS", str(tmp_path / "missing"))
     monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
     assert host_extra_cas() in (listed.pem + hashed.pem, hashed.pem + listed.pem)
+
+
+def test_an_authority_that_the_host_stops_trusting_is_gone_from_the_next_run(tmp_path):
+    old, new, bundle = authority("old"), authority("new"), tmp_path / "bundle"
+    bundle.write_bytes(old.pem + new.pem)
+    assert old.pem in host_extra_cas({"SSL_CERT_FILE": str(bundle)})
+    bundle.write_bytes(new.pem)
+    assert old.pem not in host_extra_cas({"SSL_CERT_FILE": str(bundle)})

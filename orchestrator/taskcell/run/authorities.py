@@ -1,5 +1,6 @@
 """Certificate authorities for a guest: which ones the host adds, and what OpenSSL files them under."""
 
+import functools
 import hashlib
 import os
 import re
@@ -13,8 +14,10 @@ import certifi
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
-_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+from taskcell.core.authorities import CA_FILE_VARIABLES
+
 _DEBIAN_PUBLIC = Path("/usr/share/ca-certificates/mozilla")
+_HASHED = re.compile(r".{8}\.[0-9]")
 _PEM = re.compile(rb"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]+)-----END CERTIFICATE-----")
 
 _UTF8_STRING, _SEQUENCE, _SET = 0x0C, 0x30, 0x31
@@ -31,8 +34,25 @@ def host_extra_cas(environment: Mapping[str, str] = os.environ) -> bytes:
     """
     defaults = ssl.get_default_verify_paths()
     folders = environment.get("SSL_CERT_DIR", defaults.openssl_capath).split(os.pathsep)
-    files = [Path(name) for name in (defaults.cafile, *map(environment.get, _VARIABLES)) if name]
-    files += [path for folder in folders if folder for path in Path(folder).glob("????????.[0-9]*")]
+    files = [name for name in (defaults.cafile, *map(environment.get, CA_FILE_VARIABLES)) if name]
+    for folder in filter(None, folders):
+        with suppress(OSError):
+            files += [f"{folder}/{name}" for name in os.listdir(folder) if _HASHED.match(name)]
+    return _extra_among(frozenset(map(_stamped, files)))
+
+
+def _stamped(path: str) -> tuple[str, object]:
+    """With something that changes whenever the file does."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return path, None
+    return path, (status.st_ino, status.st_size, status.st_ctime_ns)
+
+
+@functools.lru_cache(maxsize=8)
+def _extra_among(stamped: frozenset[tuple[str, object]]) -> bytes:
+    files = [Path(path) for path, _ in stamped]
     public = _bodies([Path(certifi.where()), *_DEBIAN_PUBLIC.glob("*.crt")])
     extra = []
     for body in sorted(_bodies(files) - public):

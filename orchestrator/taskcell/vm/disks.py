@@ -1,9 +1,11 @@
 """Scratch disks: sparse, capped, and made only where the host could hold them full."""
 
 import asyncio
+import errno
 import os
 import shutil
 import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 
 from taskcell.core.errors import VmFailure
@@ -12,6 +14,11 @@ from taskcell.core.units import MIB, format_size
 from taskcell_images.programs import find
 
 _RESERVE = 512 * MIB  # what a full disk must leave for logs and bundles
+_BLOCK = 4096
+_SIZES_KEPT = 8
+
+# By a disk's size: the few blocks that mkfs wrote, with their offsets, read before any guest had that disk.
+_formatted: dict[int, list[tuple[int, bytes]]] = {}
 
 
 def require_space(folder: Path, size: int, *, purpose: str, advice: str) -> None:
@@ -30,16 +37,47 @@ async def make_scratch(path: Path, size: int, seed: Path | None = None) -> None:
     if seed:
         await copy_disk(seed, path)
         return
+    try:
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb", buffering=0) as file:
+            file.truncate(size)
+            for offset, block in (known := _formatted.get(size, ())):
+                os.pwrite(file.fileno(), block, offset)
+        if not known:
+            await _format(path)
+            if len(_formatted) < _SIZES_KEPT:
+                _formatted[size] = await asyncio.to_thread(_blocks_in_use, path)
+    except OSError as error:
+        raise VmFailure(f"The VM's disk could not be made: {error}. {advice}") from error
+
+
+async def _format(path: Path) -> None:
     mkfs = find("mkfs.ext4")
     if mkfs is None:
         raise VmFailure("mkfs.ext4 is missing. Run: sudo apt-get install e2fsprogs")
-    try:
-        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-            file.truncate(size)
-    except OSError as error:
-        raise VmFailure(f"The VM's disk could not be made: {error}. {advice}") from error
     features = ("-O", "^has_journal,^resize_inode,sparse_super2", "-E", "lazy_itable_init=1,num_backup_sb=0")
-    await _run("formatted", mkfs, "-q", "-F", "-b4096", "-m0", *features, path)
+    await _run("formatted", mkfs, "-q", "-F", f"-b{_BLOCK}", "-m0", *features, path)
+
+
+def _blocks_in_use(path: Path) -> list[tuple[int, bytes]]:
+    with path.open("rb") as file:
+        spans = data_spans(file.fileno())
+        offsets = (offset for start, end in spans for offset in range(start, end, _BLOCK))
+        blocks = ((offset, os.pread(file.fileno(), _BLOCK, offset)) for offset in offsets)
+        return [(offset, block) for offset, block in blocks if block.strip(b"\0")]
+
+
+def data_spans(descriptor: int) -> Iterator[tuple[int, int]]:
+    """The start and end of each part of a file that is not a hole."""
+    end = 0
+    while True:
+        try:
+            start = os.lseek(descriptor, end, os.SEEK_DATA)
+        except OSError as error:
+            if error.errno == errno.ENXIO:
+                return
+            raise
+        end = os.lseek(descriptor, start, os.SEEK_HOLE)
+        yield start, end
 
 
 async def copy_disk(source: Path, target: Path) -> None:

@@ -94,7 +94,7 @@ async def spawn(
         os.set_blocking(output, False)
         try:
             child = subprocess.Popen(
-                ["/bin/sh", "-c", _GATE.read_text(), "taskcell-vmm", *argv],
+                ["/bin/sh", "-c", _GATE.read_text(), "taskcell-vmm", *_becoming(uid, groups), *argv],
                 stdin=subprocess.PIPE,
                 stdout=child_output,
                 stderr=child_output,
@@ -102,9 +102,6 @@ async def spawn(
                 env={},
                 pass_fds=fds,
                 start_new_session=True,
-                user=uid,
-                group=uid,
-                extra_groups=None if uid is None else groups,
             )
         except OSError as error:
             raise VmFailure(f"{argv[0]} could not be started: {error}.") from error
@@ -127,6 +124,14 @@ async def spawn(
             vmm._kill()
             console.cancel()
             await asyncio.gather(console, ending, return_exceptions=True)
+
+
+def _becoming(uid: int | None, groups: Sequence[int]) -> list[str]:
+    """`Popen` could change user, but only by a full fork, which copies all the worker's page tables."""
+    if uid is None:
+        return []
+    joining = f"--groups={','.join(map(str, groups))}" if groups else "--clear-groups"
+    return ["setpriv", f"--reuid={uid}", f"--regid={uid}", joining, "--"]
 
 
 async def sweep(folder: Path) -> None:

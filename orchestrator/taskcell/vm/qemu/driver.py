@@ -8,6 +8,7 @@ import subprocess
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import astuple
+from functools import partial
 from pathlib import Path
 
 from taskcell.core.errors import VmFailure
@@ -75,7 +76,9 @@ class QemuDriver:
     def __init__(self) -> None:
         self._kvm_groups = host.kvm_groups()
         self._kvm = self._kvm_groups is not None
-        self.patience = Cpu.of_this_host().kvm_slowdown if self._kvm else _EMULATED_PATIENCE
+        self._cpu = Cpu.of_this_host()
+        self._versions: dict[object, str] = {}
+        self.patience = self._cpu.kvm_slowdown if self._kvm else _EMULATED_PATIENCE
 
     @property
     def isolation(self) -> Isolation:
@@ -86,12 +89,14 @@ class QemuDriver:
         return Isolation(name=name, enforcement="partial", why=why)
 
     async def fingerprint(self) -> str:
-        version = await asyncio.to_thread(
-            subprocess.run, [_program(), "--version"], capture_output=True, text=True, check=False
-        )
-        return (
-            f"{self.isolation.name} {command.MACHINE_VERSION}\n{version.stdout}{Cpu.of_this_host().identity}"
-        )
+        status = os.stat(program := _program())
+        stamp = (program, status.st_ino, status.st_ctime_ns)  # an upgrade changes it
+        if stamp not in self._versions:
+            asking = partial(
+                subprocess.run, [program, "--version"], capture_output=True, text=True, check=False
+            )
+            self._versions[stamp] = (await asyncio.to_thread(asking)).stdout
+        return f"{self.isolation.name} {command.MACHINE_VERSION}\n{self._versions[stamp]}{self._cpu.identity}"
 
     def boot(self, spec: VmSpec, *, for_snapshot: bool = False) -> AbstractAsyncContextManager[Vm]:
         return self._start(spec, Memory(spec.size.memory) if for_snapshot else None, None)

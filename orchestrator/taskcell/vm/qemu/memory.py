@@ -4,13 +4,14 @@ QEMU 7.2 opens a memory file for writing even to map it privately, so a VMM that
 poison every later clone. Clones map a sealed copy instead, which nobody can change, and share its pages.
 """
 
-import errno
 import fcntl
 import functools
 import os
 import threading
 import weakref
 from pathlib import Path
+
+from taskcell.vm.disks import data_spans
 
 _SEALS = fcntl.F_SEAL_WRITE | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_SEAL
 _loading = threading.Lock()
@@ -28,7 +29,7 @@ class Memory:
     def save(self, path: Path) -> None:
         with path.open("xb") as file:
             file.truncate(self.size)
-            _copy_data(self.descriptor, file.fileno(), self.size)
+            _copy_data(self.descriptor, file.fileno())
 
 
 def sealed_copy(path: Path) -> Memory:
@@ -41,21 +42,14 @@ def sealed_copy(path: Path) -> Memory:
 def _load(path: Path, size: int, version: tuple[int, int]) -> Memory:
     memory = Memory(size)
     with path.open("rb") as file:
-        _copy_data(file.fileno(), memory.descriptor, size)
+        _copy_data(file.fileno(), memory.descriptor)
     fcntl.fcntl(memory.descriptor, fcntl.F_ADD_SEALS, _SEALS)
     return memory
 
 
-def _copy_data(source: int, target: int, size: int) -> None:
+def _copy_data(source: int, target: int) -> None:
     """Skips the holes, which are the pages that the guest never touched."""
-    offset = 0
-    while offset < size:
-        try:
-            offset = os.lseek(source, offset, os.SEEK_DATA)
-        except OSError as error:
-            if error.errno == errno.ENXIO:
-                return
-            raise
-        end = min(os.lseek(source, offset, os.SEEK_HOLE), size)
+    for offset, end in data_spans(source):
         os.lseek(target, offset, os.SEEK_SET)
-        offset += os.sendfile(target, source, offset, max(end - offset, 0))
+        while offset < end and (sent := os.sendfile(target, source, offset, end - offset)):
+            offset += sent
