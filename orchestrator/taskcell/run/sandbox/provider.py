@@ -15,6 +15,7 @@ from taskcell.gateway.http import ByteStream
 from taskcell.run.dsh.lines import LineSplitter
 from taskcell.run.sandbox.provider_ledger import Ledger, Refused
 from taskcell.run.sandbox.provider_messages import MAX_MESSAGE, REQUEST, Failure, Numbered, Reply, Use, encode
+from taskcell.run.sandbox.racing import first
 from taskcell.run.sandbox.stay import Stay
 from taskcell.vm.guest import Command, Guest, Process
 from taskcell_guest.wire.messages import User
@@ -69,16 +70,8 @@ class Relay:
         self._replying = asyncio.Lock()
 
     async def run(self) -> None:
-        directions = [asyncio.create_task(self._pass_requests()), asyncio.create_task(self._pass_replies())]
-        try:
-            done, _ = await asyncio.wait(directions, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            for direction in directions:
-                direction.cancel()
-            await asyncio.gather(*directions, return_exceptions=True)
         with suppress(ConnectionError):  # dsh has left
-            for direction in done:
-                direction.result()
+            await first(self._pass_requests(), self._pass_replies())
 
     async def _pass_requests(self) -> None:
         lines = LineSplitter(MAX_MESSAGE)
