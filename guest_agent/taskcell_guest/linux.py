@@ -26,7 +26,8 @@ def _check(result: int, what: str) -> None:
 
 def mount(source: str | Path, target: str | Path, kind: str = "", flags: int = 0, options: str = "") -> None:
     """Makes `target` if it is missing."""
-    os.makedirs(target, exist_ok=True)
+    if not os.access(target, os.F_OK):
+        os.makedirs(target)
     result = _libc.mount(
         os.fsencode(source), os.fsencode(target), kind.encode(), ctypes.c_ulong(flags), options.encode()
     )

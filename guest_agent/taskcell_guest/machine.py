@@ -23,6 +23,10 @@ _CGROUPS = Path("/sys/fs/cgroup")
 _RESERVE = 32 * 1024 * 1024  # bytes kept from the jobs, so that the agent can report their running out
 _POLL_SECONDS = 0.02
 _NETWORK_MODULES = ("nft_chain_nat", "nft_ct", "nft_redir", "nft_reject_inet")
+_SCRATCH_OPTIONS = "nobarrier,noinit_itable,no_prefetch_block_bitmaps"
+# What every VM runs from the system disk, beside the agent itself.
+_PROGRAMS = ("/bin/sh", "/bin/cp", "/bin/sed", "/usr/bin/git")
+_LIBRARIES = ("libpcre2-8.so.0", "libselinux.so.1", "libacl.so.1", "libattr.so.1")
 
 
 class Machine:
@@ -38,6 +42,8 @@ class Machine:
         self.cgroup.mkdir()
         available = linux.counter(Path("/proc/meminfo"), "MemAvailable:") * 1024
         (self.cgroup / "memory.max").write_text(str(max(available - _RESERVE, available // 2)))
+        _preload()
+        self._unbound = [device for device in _devices(_BLOCK) if not (device / "driver").exists()]
 
     async def listen(self, serve: ServeHost) -> None:
         await (_listen_on_serial(serve) if _devices(_CONSOLE) else _listen_on_vsock(serve))
@@ -55,22 +61,31 @@ class Machine:
     def mount_disks(self, root: Path, scratch: Path) -> None:
         """They are bound only now, so that a snapshot holds nothing of their content or size."""
         disks: dict[bool, str] = {}
-        for device in _devices(_BLOCK):
-            if not (device / "driver").exists():
-                (_VIRTIO / "drivers_probe").write_text(device.name)
-                (disk,) = (device / "block").iterdir()
-                # Firecracker cannot set a serial number, but only one of the two is read-only.
-                disks[(disk / "ro").read_text().strip() == "1"] = f"/dev/{disk.name}"
+        for device in self._unbound:
+            (_VIRTIO / "drivers_probe").write_bytes(device.name.encode())
+            (disk,) = (device / "block").iterdir()
+            # Firecracker cannot set a serial number, but only one of the two is read-only.
+            disks[(disk / "ro").read_bytes() == b"1\n"] = f"/dev/{disk.name}"
         if len(disks) != 2:
             raise OSError(errno.ENODEV, "the VM needs a read-only root disk and a writable scratch disk")
         linux.mount(disks[True], root, "erofs", linux.MS_RDONLY)
-        linux.mount(disks[False], scratch, "ext4", linux.MS_NOATIME, "nobarrier,noinit_itable")
+        linux.mount(disks[False], scratch, "ext4", linux.MS_NOATIME, _SCRATCH_OPTIONS)
 
     def open_audit(self) -> socket.socket:
         return socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_AUDIT)
 
     def oom_kills(self) -> int:
         return linux.counter(Path("/proc/vmstat"), "oom_kill")
+
+
+def _preload() -> None:
+    """Into the page cache, so that clones share these from their snapshot instead of each reading its own."""
+    mapped = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
+    libraries = (f"/usr/lib/x86_64-linux-gnu/{name}" for name in _LIBRARIES)
+    for path in filter(os.path.isfile, (*mapped, *_PROGRAMS, *libraries)):
+        with open(path, "rb", buffering=0) as file:
+            while file.read(65536):
+                pass
 
 
 def _devices(kind: int) -> list[Path]:

@@ -39,7 +39,8 @@ _DEVICE_LINKS = {
 
 class Roots:
     def __init__(self) -> None:
-        self.activated = False
+        self.mounted = False
+        self.activated = False  # it has an identity as well
         _mount_system()
         system = linux.open_mount_namespace()
         linux.unshare_mounts()
@@ -48,9 +49,7 @@ class Roots:
         self.namespaces: dict[Root, int] = {"system": system, "image": linux.open_mount_namespace()}
         linux.enter_mount_namespace(system)
 
-    def activate(self, platform: Platform) -> None:
-        if self.activated:
-            raise OSError(errno.EALREADY, "the guest is active already")
+    def mount(self, platform: Platform) -> None:
         platform.mount_disks(_LOWER, SCRATCH)
         upper, work = SCRATCH / "upper", SCRATCH / "work"
         seed.retire_upper(SCRATCH)  # the disk may be a copy of a frozen one
@@ -68,7 +67,7 @@ class Roots:
             for name in _CARRIED:
                 mount(f"/{name}", _MERGED / name, flags=linux.MS_MOVE)
             linux.pivot_root(_MERGED)
-        self.activated = True
+        self.mounted = True
 
     def freeze(self) -> None:
         """Write the scratch disk out and mark it clean. No process may have a file open for writing."""
@@ -101,6 +100,8 @@ def _mount_system() -> None:
     os.chown(RUNTIME / "dsh", _AGENT, _AGENT)
     _mount_memory(_STAGE, 0, 0o700)
     mount("", _STAGE, flags=linux.MS_SHARED)
+    for folder in (_LOWER, SCRATCH, _MERGED):
+        folder.mkdir()
     for name, (owner, mode) in _WRITABLE.items():
         _mount_memory(f"/{name}", owner, mode)
 

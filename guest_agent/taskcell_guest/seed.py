@@ -11,15 +11,16 @@ _LAYERS = "layers"
 
 def retire_upper(scratch: Path) -> None:
     """Make an earlier guest's changes to the image a read-only layer, so that `upper` is this one's alone."""
-    shutil.rmtree(scratch / DISCARDED, ignore_errors=True)
     if (scratch / "upper").exists():
+        shutil.rmtree(scratch / DISCARDED, ignore_errors=True)
         (scratch / _LAYERS).mkdir(exist_ok=True)
         (scratch / "upper").rename(scratch / _LAYERS / str(len(layers(scratch))))
 
 
 def layers(scratch: Path) -> list[Path]:
     """The topmost first."""
-    return sorted(scratch.glob(f"{_LAYERS}/*"), reverse=True)
+    folder = scratch / _LAYERS
+    return sorted(folder.iterdir(), reverse=True) if folder.exists() else []
 
 
 def restore_kept(scratch: Path) -> None:

@@ -121,3 +121,16 @@ async def test_the_fast_lane_has_neither_the_code_nor_the_right_to_touch_the_ker
     assert await sh(f'python3 -c "{loaded}"', root="system") == "False"
     done = await guest.run(Command(["python3", "-m", "taskcell_guest"], root="system"))
     assert b"only as the first process" in done.stderr
+
+
+async def test_a_primed_guest_keeps_its_residents_and_no_litter_and_is_named_later(visit):
+    async with visit() as guest:
+        async with await guest.exec(Command(["cat"], cwd="/", resident="warm")) as resident:
+            await resident.detach()
+        await guest.prime()
+        await guest.activate("later")
+        script = "cat /etc/hostname /etc/ssl/taskcell.pem; find /tmp /workspace ~ -mindepth 1; ps -eo comm="
+        done = await guest.run(Command(["sh", "-ec", script]))
+        assert done.stdout.split() == [b"later", b"python3", b"cat", b"sh", b"ps"]
+        with pytest.raises(GuestRefusal, match="active already"):
+            await guest.prime()

@@ -1,4 +1,5 @@
 import errno
+import hashlib
 import random
 
 import pytest
@@ -55,3 +56,27 @@ async def test_a_download_is_refused_with_its_cause(guest, sh):
         with pytest.raises(GuestRefusal, match=name) as refusal:
             await fetch(guest, f"/workspace/{name}", limit=1000)
         assert refusal.value.errno == cause
+
+
+async def test_many_files_are_laid_in_one_call_as_their_user(guest, sh, tmp_path):
+    (large := tmp_path / "large").write_bytes(content := random.Random(1).randbytes(MIB + 1))
+    await sh("echo longer than what follows >old; ln -s /tmp/elsewhere link")
+    files = {"old": b"1", "large": large, "a/b/empty": b"", "link": b"2"}
+    await guest.lay(["/workspace/bare"], {f"/workspace/{name}": data for name, data in files.items()})
+    assert await sh("cat old a/b/empty link; ls /tmp bare") == "12/tmp:\n\nbare:"
+    assert await sh("sha256sum <large") == f"{hashlib.sha256(content).hexdigest()}  -"
+    assert await sh("find . ! -user agent -o ! -group agent") == ""
+
+
+async def test_laying_has_only_the_users_rights_and_leaves_the_agent_its_own(guest, sh):
+    await sh("mkdir /tmp/roots; ln -s /tmp/roots way", user="root")
+    with pytest.raises(GuestRefusal, match="Permission denied"):
+        await guest.lay([], {"/workspace/way/file": b"x"})
+    await guest.lay([], {"/workspace/way/file": b"x"}, "root")
+    assert await sh("stat -c %U:%G /tmp/roots/file") == "root:root"
+
+
+async def test_laying_more_than_the_disk_holds_is_refused_and_noticed(guest):
+    with pytest.raises(GuestRefusal, match="No space left"):
+        await guest.lay([], {"/workspace/large": bytes(65 * MIB)})
+    assert (await guest.health()).disk_full

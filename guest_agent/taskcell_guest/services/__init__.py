@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
-from taskcell_guest.services import commands, equipment, files, lifecycle, ports
+from taskcell_guest.services import commands, equipment, files, layout, lifecycle, ports
 from taskcell_guest.state import State
 from taskcell_guest.wire import messages
 from taskcell_guest.wire.channel import Service
@@ -22,6 +22,7 @@ from taskcell_guest.witness.service import watch
 Handler = Callable[[State, Any, Stream], Awaitable[Message | None]]
 
 _HANDLERS: dict[type[Call], Handler] = {
+    messages.Mount: lifecycle.mount,
     messages.Activate: lifecycle.activate,
     messages.Pause: lifecycle.pause,
     messages.Resume: lifecycle.resume,
@@ -34,6 +35,7 @@ _HANDLERS: dict[type[Call], Handler] = {
     messages.Resize: commands.resize,
     messages.Kill: commands.kill,
     messages.Put: files.put,
+    messages.Lay: layout.lay,
     messages.Get: files.get,
     messages.Dial: ports.dial,
     Watch: watch,

@@ -1,17 +1,18 @@
-"""Installing the run's authorities and settings in the image, in one job."""
+"""Installing the run's authorities and settings in the image.
+
+The agent does it itself, while no workload runs. An image that makes it hang or fail costs only its own VM.
+"""
 
 import json
 import os
-from functools import partial
-from pathlib import Path
 
 from taskcell_guest import trust
-from taskcell_guest.services.files import outcome
 from taskcell_guest.spawn import ACCOUNTS
 from taskcell_guest.state import State
 from taskcell_guest.trust.openssl import BUNDLE
 from taskcell_guest.wire.messages import Done, Equip, Equipment
 from taskcell_guest.wire.stream import Stream
+from taskcell_guest.writing import acting_as, replace
 
 
 async def equip(state: State, _call: Equip, stream: Stream) -> Done:
@@ -19,23 +20,29 @@ async def equip(state: State, _call: Equip, stream: Stream) -> Done:
     while data := await stream.read():
         body += data
     equipment = Equipment(**json.loads(body))
-    return await outcome(await state.jobs.start(partial(_install, equipment, BUNDLE.read_bytes()), "root"))
+    with open(BUNDLE, "rb", buffering=0) as public, state.roots.inside_image():
+        trust.install(equipment.authorities, public.readall)
+        for path, line in equipment.lines.items():
+            _add_line(path, line.encode())
+        for path, encoded in equipment.files.items():
+            _write(path, bytes.fromhex(encoded))
+    return Done()
 
 
-def _install(equipment: Equipment, public: bytes) -> None:
-    trust.install(equipment.authorities, public)
-    for name, line in equipment.lines.items():
-        path = Path(name)
-        content = path.read_bytes() if path.exists() else b""
-        if line.encode() not in content.splitlines():
-            path.write_bytes(b"\n".join([*content.splitlines(), line.encode(), b""]))
+def _add_line(path: str, line: bytes) -> None:
+    lines = []
+    if os.access(path, os.F_OK):
+        with open(path, "rb") as file:
+            lines = file.read().splitlines()
+    if line not in lines:
+        with open(path, "wb") as file:
+            file.write(b"\n".join([*lines, line, b""]))
+
+
+def _write(path: str, content: bytes) -> None:
     agent = ACCOUNTS["agent"]
-    for name, encoded in equipment.files.items():
-        path = Path(name)
-        owner = agent.id if path.is_relative_to(agent.home) else 0
-        os.setegid(owner)
-        os.seteuid(owner)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.unlink(missing_ok=True)  # an image may have a dangling link here
-        path.write_bytes(bytes.fromhex(encoded))
-        os.seteuid(0)
+    if path.startswith(f"{agent.home}/"):
+        with acting_as(agent):
+            replace(path, content)
+    else:
+        replace(path, content)

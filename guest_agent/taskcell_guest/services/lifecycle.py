@@ -1,20 +1,40 @@
 """Turning a booted or restored guest into one task's own, and saying how it is doing."""
 
+import errno
 import socket
-from pathlib import Path
 
 from taskcell_guest.linux import HOSTNAME_ADDRESS
 from taskcell_guest.network import resolver
 from taskcell_guest.roots import SCRATCH
 from taskcell_guest.services.commands import kill
 from taskcell_guest.state import State
-from taskcell_guest.wire.messages import Activate, CheckHealth, Done, Freeze, Health, Kill, Pause, Resume
+from taskcell_guest.wire.messages import (
+    Activate,
+    CheckHealth,
+    Done,
+    Freeze,
+    Health,
+    Kill,
+    Mount,
+    Pause,
+    Resume,
+)
 from taskcell_guest.wire.stream import Stream
+from taskcell_guest.writing import replace
 
 
-async def activate(state: State, call: Activate, _: Stream) -> Done:
+async def mount(state: State, call: Mount | Activate, _: Stream) -> Done:
+    if state.roots.activated:
+        raise OSError(errno.EALREADY, "the guest is active already")
     state.platform.refresh(call.time_ns, bytes.fromhex(call.entropy))
-    state.roots.activate(state.platform)
+    if not state.roots.mounted:
+        state.roots.mount(state.platform)
+        state.disk.start(SCRATCH)
+    return Done()
+
+
+async def activate(state: State, call: Activate, stream: Stream) -> Done:
+    await mount(state, call, stream)
     socket.sethostname(call.hostname)
     identity = {
         "hostname": call.hostname,
@@ -24,10 +44,8 @@ async def activate(state: State, call: Activate, _: Stream) -> Done:
     }
     with state.roots.inside_image():
         for name, content in identity.items():
-            path = Path("/etc", name)
-            path.unlink(missing_ok=True)  # an image may have a dangling link here
-            path.write_bytes(f"{content}\n".encode())
-    state.disk.start(SCRATCH)
+            replace(f"/etc/{name}", f"{content}\n".encode())
+    state.roots.activated = True
     return Done()
 
 

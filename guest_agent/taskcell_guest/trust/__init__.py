@@ -7,14 +7,14 @@ A disk may have been equipped before, by another run. That run's authorities are
 All of it runs inside the image, and so must not import.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from taskcell_guest.trust import java, openssl
 
 
-def install(authorities: Sequence[tuple[str, str]], public: bytes) -> None:
-    """Each is a subject hash and a PEM. `public` is the bundle for an image that has none."""
+def install(authorities: Sequence[tuple[str, str]], public: Callable[[], bytes]) -> None:
+    """Each is a subject hash and a PEM. `public` gives the bundle for an image that has none."""
     stale = openssl.withdraw()
     fresh = [(subject, pem.encode()) for subject, pem in authorities]
-    bundle = openssl.install(fresh, stale, public)
-    java.install(b"".join(pem for _, pem in fresh), b"".join(stale), bundle)
+    openssl.install(fresh, stale, public)
+    java.install(b"".join(pem for _, pem in fresh), b"".join(stale))

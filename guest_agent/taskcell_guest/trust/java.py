@@ -1,7 +1,6 @@
 """Each JDK's `cacerts`, written as JKS, which every Java reads whatever its default type."""
 
 import binascii
-import glob
 import hashlib
 import io
 import os
@@ -9,12 +8,11 @@ import re
 import struct
 from pathlib import Path
 
-_HOMES = ("/usr/lib/jvm/*", "/usr/java/*", "/usr/local/*", "/opt/*", "/opt/*/*")
-_STORES = (
-    "/etc/ssl/certs/java/cacerts",
-    "/etc/pki/java/cacerts",
-    *(f"{home}/{folder}/security/cacerts" for home in _HOMES for folder in ("lib", "jre/lib")),
-)
+from taskcell_guest.trust.openssl import BUNDLE, read
+
+_SYSTEM_STORES = ("/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacerts")
+_PLACES = ("/usr/lib/jvm", "/usr/java", "/usr/local", "/opt")  # that hold JDKs, as each folder in /opt may
+_IN_A_HOME = ("lib/security/cacerts", "jre/lib/security/cacerts")
 _MAGIC = struct.pack(">II", 0xFEEDFEED, 2)
 _TRUSTED = (2).to_bytes(4)  # the tag of an entry that is a certificate
 _SEAL = "changeit".encode("utf-16-be") + b"Mighty Aphrodite"  # the JDK's password, and the format's salt
@@ -26,11 +24,18 @@ Entries = dict[bytes, bytes]
 """Certificates in DER, by alias."""
 
 
-def install(fresh: bytes, stale: bytes, bundle: bytes) -> None:
-    """All three are PEM. A store that cannot be read, as an encrypted one, starts again from `bundle`."""
-    for path in {os.path.realpath(found) for pattern in _STORES for found in glob.glob(pattern)}:
+def install(fresh: bytes, stale: bytes) -> None:
+    """Both are PEM. A store that cannot be read, as an encrypted one, starts again from the system's."""
+    homes = [home for place in (*_PLACES, *_inside("/opt")) for home in _inside(place)]
+    stores = (*_SYSTEM_STORES, *(f"{home}/{store}" for home in homes for store in _IN_A_HOME))
+    for path in {os.path.realpath(store) for store in stores if os.access(store, os.F_OK)}:
         if os.path.isfile(path):
-            Path(path).write_bytes(amend(Path(path).read_bytes(), fresh, stale, bundle))
+            Path(path).write_bytes(amend(read(path), fresh, stale, read(BUNDLE)))
+
+
+def _inside(folder: str) -> list[str]:
+    """Not `glob`, which takes longer on an emulated CPU than all the rest."""
+    return [f"{folder}/{name}" for name in os.listdir(folder)] if os.access(f"{folder}/", os.F_OK) else []
 
 
 def amend(store: bytes, fresh: bytes, stale: bytes, bundle: bytes) -> bytes:

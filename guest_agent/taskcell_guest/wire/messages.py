@@ -71,6 +71,15 @@ class Call(Message):
 
 
 @dataclass(frozen=True)
+class Mount(Call):
+    """The part of `Activate` that needs no identity, ahead of time."""
+
+    service = "mount"
+    time_ns: int
+    entropy: str  # hex
+
+
+@dataclass(frozen=True)
 class Activate(Call):
     service = "activate"
     hostname: str
@@ -179,6 +188,16 @@ class Put(Call):
     service = "put"
     path: str
     mode: int
+    user: User
+
+
+@dataclass(frozen=True)
+class Lay(Call):
+    """The files' contents follow on the stream, one after another. Paths are those of the system root."""
+
+    service = "lay"
+    folders: Sequence[str]  # parents first
+    files: Sequence[tuple[str, int]]  # path and size
     user: User
 
 

@@ -18,7 +18,7 @@ _COMMIT = (
     b"author taskcell <taskcell@localhost> 0 +0000\n"
     b"committer taskcell <taskcell@localhost> 0 +0000\n\nStart empty\n"
 )
-_NAME = hashlib.sha1(b"commit %d\0%b" % (len(_COMMIT), _COMMIT), usedforsecurity=False).hexdigest()
+EMPTY_COMMIT = hashlib.sha1(b"commit %d\0%b" % (len(_COMMIT), _COMMIT), usedforsecurity=False).hexdigest()
 
 
 def _pack() -> bytes:
@@ -31,7 +31,7 @@ def _pack() -> bytes:
 
 class EmptyRepository:
     async def pin(self, ref: str | None) -> Base:
-        return Base(repository="", commit=_NAME)
+        return Base(repository="", commit=EMPTY_COMMIT)
 
     async def read(self, commit: str, paths: Sequence[str], mirrors: Mirrors) -> Contents:
         return {}

@@ -32,9 +32,9 @@ _BUNDLE_VARIABLES = (
 )
 _ENVIRONMENT = MappingProxyType(
     {
-        **dict.fromkeys(_BUNDLE_VARIABLES, str(BUNDLE)),
-        **dict.fromkeys(("NODE_EXTRA_CA_CERTS", "DENO_CERT"), str(ADDED)),
-        "SSL_CERT_DIR": str(FOLDER),
+        **dict.fromkeys(_BUNDLE_VARIABLES, BUNDLE),
+        **dict.fromkeys(("NODE_EXTRA_CA_CERTS", "DENO_CERT"), ADDED),
+        "SSL_CERT_DIR": FOLDER,
     }
 )
 _FORGES = ("bitbucket.org", "codeberg.org", "github.com", "gitlab.com")

@@ -2,15 +2,14 @@
 
 import asyncio
 import tarfile
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from taskcell.core.errors import VmFailure
 from taskcell.core.text import HeadAndTail, one_line
 from taskcell.core.units import KIB
+from taskcell.vm.contents import joined, size_of
 from taskcell.vm.guest import Command, Guest
-
-_CHUNK = 256 * KIB
 
 
 async def send_files(guest: Guest, command: Command, files: Mapping[str, bytes | Path], what: str) -> None:
@@ -20,7 +19,7 @@ async def send_files(guest: Guest, command: Command, files: Mapping[str, bytes |
 
         async def send() -> None:
             try:
-                async for chunk in _tar(files):
+                async for chunk in joined(_tar(files)):
                     await process.write(chunk)
             finally:
                 await process.close_stdin()
@@ -41,17 +40,10 @@ def words(complaints: bytes) -> str:
     return one_line(complaints.decode(errors="replace"), 600)
 
 
-async def _tar(files: Mapping[str, bytes | Path]) -> AsyncIterator[bytes]:
-    """Streamed, since `tarfile` can only write a whole member at once and a pack may be gigabytes."""
+def _tar(files: Mapping[str, bytes | Path]) -> Iterator[bytes | Path]:
+    """In pieces, since `tarfile` can only write a whole member at once and a pack may be gigabytes."""
     for name, content in files.items():
         member = tarfile.TarInfo(name)
-        member.size = len(content) if isinstance(content, bytes) else content.stat().st_size
-        yield member.tobuf()
-        if isinstance(content, bytes):
-            yield content
-        else:
-            with content.open("rb") as file:
-                while chunk := await asyncio.to_thread(file.read, _CHUNK):
-                    yield chunk
-        yield bytes(-member.size % tarfile.BLOCKSIZE)
+        member.size = size_of(content)
+        yield from (member.tobuf(), content, bytes(-member.size % tarfile.BLOCKSIZE))
     yield bytes(2 * tarfile.BLOCKSIZE)

@@ -149,7 +149,8 @@ async def open_session(
         guest, commit = vm.launched.guest, change.commit if change else context.workbench.base
         if role != "prepare":
             async with context.halt.scope():
-                await vm.workspace.receive(change, context.order.branch, layer.pack if layer else None)
+                since, marked = layer.pack if layer else None, await _is_all_set(context, role, change)
+                await vm.workspace.receive(change, context.order.branch, since, marked=marked)
                 await context.parts.send(guest, change)
         await watch.enter_async_context(witnessing(guest, context.journal, vm.id, context.witness_quota))
         hints = layer.environment if layer else {}
@@ -166,3 +167,9 @@ async def open_session(
             vm.id,
             watch,
         )
+
+
+async def _is_all_set(context: Context, role: Role, change: Change | None) -> bool:
+    """Whether the agent gets the work tree just as git checks it out."""
+    spec = context.order.spec
+    return role == "work" and not (spec.setup or spec.services) and (await context.parts.of(change)).is_empty

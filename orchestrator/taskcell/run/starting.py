@@ -59,7 +59,9 @@ async def equipped_vm(
             launched = await stack.enter_async_context(context.site.launcher.launch(request))
         seconds = round(time.monotonic() - started, 3)
         await context.journal.append(
-            VmStarted(vm=request.id, role=role, restored=launched.restored, seconds=seconds)
+            VmStarted(
+                vm=request.id, role=role, restored=launched.restored, pooled=launched.pooled, seconds=seconds
+            )
         )
         guest, order = launched.guest, context.order
         workspace = Workspace(guest, context.workbench, order.policy.user)

@@ -1,21 +1,21 @@
 """Puts a commit into a guest's /workspace, and takes the guest's change back out as git objects."""
 
 import asyncio
-from collections.abc import Iterable
 from importlib import resources
 from pathlib import Path
 
-from taskcell.core.errors import RunFailure
+from taskcell.core.errors import RunFailure, VmFailure
 from taskcell.core.reasons import ReasonCode
 from taskcell.core.text import HeadAndTail
 from taskcell.core.units import KIB, format_size
+from taskcell.delivery.empty import EMPTY_COMMIT
 from taskcell.delivery.workbench import PACK_LIMIT, Change, Workbench
-from taskcell.run.sending import send_files, words
-from taskcell.vm.guest import Command, Guest
+from taskcell.run import git_folders
+from taskcell.run.sending import words
+from taskcell.vm.guest import Command, Guest, GuestRefusal
 from taskcell_guest.wire.messages import User
 
-_SCRIPTS = resources.files(__package__) / "scripts"
-_SCRIPT = (_SCRIPTS / "workspace.sh").read_text()
+_SCRIPT = (resources.files(__package__) / "scripts/workspace.sh").read_text()
 
 
 class Workspace:
@@ -25,30 +25,39 @@ class Workspace:
         self._workbench = workbench
         self._received = workbench.base
         self._is_stocked = False
+        self._is_marked = False
 
     async def stock(self, branch: str, since: Path | None = None) -> None:
         """The part of `receive` that is the same for every commit, ahead of time."""
-        command = self._script("stock", self._workbench.object_format, branch)
-        await send_files(self._guest, command, await self._history(since), "the repository")
+        await self._lay(await git_folders.history(self._workbench, branch, since))
         self._is_stocked = True
 
-    async def receive(self, change: Change | None, branch: str, since: Path | None = None) -> None:
+    async def receive(
+        self, change: Change | None, branch: str, since: Path | None = None, *, marked: bool = False
+    ) -> None:
         """Check out the change's commit, or else the base, with its history.
 
         A guest that has some of the base's history already is sent the pack `since` in place of all of it.
+        `marked` does `mark` too, for a work tree that nothing will touch in between.
         """
         bench = self._workbench
         self._received = change.commit if change else bench.base
-        files: dict[str, bytes | Path] = _pack_files([change.pack] if change else [])
-        if self._is_stocked:
-            command = self._script("complete", self._received)
+        files = {} if self._is_stocked else await git_folders.history(bench, branch, since)
+        files |= git_folders.packs([change.pack] if change else [])
+        if self._received == EMPTY_COMMIT and self._user == "agent":  # root has /workspace to take over
+            await self._lay(files | await git_folders.blank_checkout(bench, branch))
         else:
-            command = self._script("receive", bench.object_format, branch, self._received)
-            files |= await self._history(since)
-        await send_files(self._guest, command, files, "the repository")
+            await self._lay(files)
+            script = self._script("check_out", self._received, *["mark"] * marked)
+            if (done := await self._guest.run(script, limit=2 * KIB)).exit.code:
+                raise _not_received(words(done.stderr))
+        self._is_marked = marked
 
     async def mark(self) -> None:
         """The change is whatever differs from now on."""
+        if self._is_marked:
+            self._is_marked = False
+            return
         done = await self._guest.run(self._script("mark"), limit=2 * KIB)
         if done.exit.code:
             said = words(done.stderr)
@@ -80,19 +89,15 @@ class Workspace:
     def _script(self, *args: str) -> Command:
         return Command(argv=("sh", "-c", _SCRIPT, "workspace.sh", *args), root="system", user=self._user)
 
-    async def _history(self, since: Path | None) -> dict[str, bytes | Path]:
-        bench = self._workbench
-        files: dict[str, bytes | Path] = {
-            "info/exclude": (_SCRIPTS / "exclude").read_bytes(),
-            "packed-refs": await bench.tags(),
-        }
-        if (bench.folder / "shallow").exists():
-            files["shallow"] = bench.folder / "shallow"
-        return files | _pack_files([since] if since else bench.base_packs)
+    async def _lay(self, files: git_folders.Files) -> None:
+        try:
+            await self._guest.lay(git_folders.FOLDERS, files, self._user)
+        except GuestRefusal as refusal:
+            raise _not_received(str(refusal)) from None
 
 
-def _pack_files(packs: Iterable[Path]) -> dict[str, bytes | Path]:
-    return {f"objects/pack/{path.name}": path for pack in packs for path in (pack, pack.with_suffix(".idx"))}
+def _not_received(why: str) -> VmFailure:
+    return VmFailure(f"The guest could not check out the repository: {why}")
 
 
 def unusable_change(why: str) -> RunFailure:

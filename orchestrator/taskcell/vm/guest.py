@@ -5,16 +5,19 @@ import errno
 import secrets
 import time
 import uuid
-from collections.abc import AsyncIterable, AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from taskcell.core.errors import VmFailure
 from taskcell.core.text import HeadAndTail
 from taskcell.core.units import MIB, format_size
 from taskcell.vm.channel import HostChannel, Service, Stream, StreamClosed, open_channel
+from taskcell.vm.contents import joined, size_of
 from taskcell.vm.driver import Vm
 from taskcell.vm.guest_process import Process
+from taskcell.vm.rehearsal import rehearse
 from taskcell.vm.replies import REPLY_SECONDS, Deadline, GuestRefusal, call, next_record, parse
 from taskcell_guest.wire.frames import MAX_PAYLOAD
 from taskcell_guest.wire.messages import (
@@ -32,6 +35,8 @@ from taskcell_guest.wire.messages import (
     Get,
     Health,
     Kill,
+    Lay,
+    Mount,
     Pause,
     Put,
     Resume,
@@ -71,6 +76,11 @@ class Guest:
         self.patience = patience
         self._channel = channel
 
+    async def prime(self) -> None:
+        """Ahead of `activate`, do all that needs no identity: mount the disks, and try each step once."""
+        await call(self._channel, Mount(time.time_ns(), secrets.token_hex(64)), Done, patience=self.patience)
+        await rehearse(self)
+
     async def activate(self, hostname: str) -> None:
         """Give a booted or restored guest its time, entropy and identity, then its own disks. Once."""
         message = Activate(hostname, time.time_ns(), secrets.token_hex(64), uuid.uuid4().hex)
@@ -101,15 +111,14 @@ class Guest:
         self, path: str, content: bytes | AsyncIterable[bytes], mode: int = 0o644, user: User = "agent"
     ) -> None:
         """The file appears whole or not at all. Missing folders are made."""
-        with closing(self._channel.open(Put(path, mode, user).request())) as stream:
-            with suppress(StreamClosed):  # the answer says why
-                if isinstance(content, bytes):
-                    await self._upload(stream, content)
-                else:
-                    async for data in content:
-                        await self._upload(stream, data)
-                stream.write_eof()
-            await next_record(stream, Tag.RESULT, deadline=self._deadline())
+        await self._send(Put(path, mode, user), content)
+
+    async def lay(
+        self, folders: Sequence[str], files: Mapping[str, bytes | Path], user: User = "agent"
+    ) -> None:
+        """Make the folders, then the files, with no process. Only for the folders that both roots share."""
+        sizes = [(path, size_of(content)) for path, content in files.items()]
+        await self._send(Lay(folders, sizes, user), joined(files.values()))
 
     async def get(self, path: str, limit: int, user: User = "agent") -> AsyncIterator[bytes]:
         """A regular file's content. Past `limit` bytes it raises a `GuestRefusal` with `EFBIG`."""
@@ -153,11 +162,7 @@ class Guest:
         await call(self._channel, Kill(None), Done, patience=self.patience)
 
     async def equip(self, equipment: Equipment) -> None:
-        with closing(self._channel.open(Equip().request())) as stream:
-            with suppress(StreamClosed):  # the answer says why
-                await self._upload(stream, bytes(equipment))
-                stream.write_eof()
-            await next_record(stream, Tag.RESULT, deadline=self._deadline())
+        await self._send(Equip(), bytes(equipment))
 
     async def freeze(self) -> None:
         """Kill every job, and leave the scratch disk clean, complete and read-only, ready to be copied.
@@ -192,6 +197,17 @@ class Guest:
             _, body = await next_record(stream, Tag.STARTED, deadline=self._deadline())
             job = parse(Started, body).job
         return Process(self._channel, stream, job, timeout, self.patience, hangs_up=hangs_up)
+
+    async def _send(self, message: Call, content: bytes | AsyncIterable[bytes]) -> None:
+        with closing(self.open(message)) as stream:
+            with suppress(StreamClosed):  # the answer says why
+                if isinstance(content, bytes):
+                    await self._upload(stream, content)
+                else:
+                    async for data in content:
+                        await self._upload(stream, data)
+                stream.write_eof()
+            await next_record(stream, Tag.RESULT, deadline=self._deadline())
 
     async def _upload(self, stream: Stream, data: bytes) -> None:
         try:

@@ -113,7 +113,7 @@ class Launcher:
 
     def launch_unnamed(self, request: LaunchRequest) -> AbstractAsyncContextManager[Launched]:
         """With all done that needs no identity. The caller has yet to activate the guest."""
-        return self._launch(request, lambda guest: asyncio.sleep(0))
+        return self._launch(request, Guest.prime)
 
     async def snapshot_key(self, request: LaunchRequest) -> str:
         """Of the snapshot that it would start from now."""

@@ -15,34 +15,12 @@ write_tree() {
     own_git write-tree
 }
 
-# stock FORMAT BRANCH, with a tar of the packs, tags and exclude list on stdin.
-stock() {
-    [ "$USER" != root ] || chown 0:0 .  # git refuses a repository that another user owns
-    mkdir -p "$store"
-    git init -q --bare --template= --object-format="$1" "$store"
-    tar -x -m -C "$store"
-    git init -q --template= --object-format="$1" --initial-branch="$2" .
-    echo "$store/objects" >.git/objects/info/alternates
-    cp -r "$store/info" "$store/packed-refs" .git/
-    [ ! -e "$store/shallow" ] || cp "$store/shallow" .git/
-    printf '[user]\n\tname = taskcell\n\temail = taskcell@localhost\n' >>.git/config
-}
-
+# check_out COMMIT [mark], once the host has laid out both git directories (git_folders.py).
 check_out() {
+    [ "$USER" != root ] || chown 0:0 .  # git refuses a repository that another user owns
     git -c core.fsync=none reset -q --hard "$1"
     cp -p .git/index "$store/index"
-}
-
-# complete COMMIT, after `stock`, with a tar of any further pack on stdin.
-complete() {
-    tar -x -m -C "$store"
-    check_out "$1"
-}
-
-# receive FORMAT BRANCH COMMIT: both at once, from one tar.
-receive() {
-    stock "$1" "$2"
-    check_out "$3"
+    [ $# -eq 1 ] || mark
 }
 
 # Whatever setup left in the work tree is no part of the change.
