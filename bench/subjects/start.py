@@ -4,8 +4,8 @@ import asyncio
 import os
 import shutil
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -28,10 +28,12 @@ from taskcell.vm.launcher import Launcher
 from taskcell.vm.qemu import PROGRAM
 from taskcell.vm.select import choose_driver
 from taskcell.vm.snapshots import snapshot_key
-from tests.support.servers import Server, running_server
+from tests.support.servers import Server, eventually, running_server
 
 _COMMAND, _OUTPUT = ("echo", "ready"), b"ready\n"
-_SETTLE = 0.3  # seconds for a server to put away the last sandbox, so that no side pays for another
+_POOLS = {"start": 0, "start_pooled": 1}
+_FULL = "the pool has 1 of 1 VMs ready"
+_SETTLE = 0.3  # seconds
 
 
 def measure(trial: Trial) -> Iterator[Figure]:
@@ -40,15 +42,70 @@ def measure(trial: Trial) -> Iterator[Figure]:
     # On an emulated host, a snapshot's cost grows with its memory, and there is one CPU.
     limits = Limits(cpus=1, memory=256 * MIB) if emulated_host else Limits()
     files = asyncio.run(_files(home, driver, VmSize(limits.cpus, limits.memory), trial))
-    with ExitStack() as servers:
-        chosen = os.environ.get("TASKCELL_DRIVER", "")
-        server = servers.enter_context(running_server(trial.folder / "start", "vm", TASKCELL_DRIVER=chosen))
-        sides = {"start": partial(_through_the_api, server, Policy(limits=limits), driver)}
-        bare, *taken = interleaved(trial.size(11, 1), partial(_bare, files, limits, driver), *sides.values())
+    with ExitStack() as undo:
+        sides = {
+            row: _Product(undo.enter_context(_server(trial.folder / row, pool)), pool, limits, driver)
+            for row, pool in _POOLS.items()
+            if row in trial.rows
+        }
+
+        def when_quiet(side: Callable[[], float]) -> float:
+            """No side pays for another's tidying up, or for the pool's refill."""
+            for product in sides.values():
+                product.await_full_pool()
+            time.sleep(_SETTLE)
+            return side()
+
+        turns = (partial(_bare, files, limits, driver), *(product.start for product in sides.values()))
+        bare, *taken = interleaved(trial.size(9, 1), *(partial(when_quiet, turn) for turn in turns))
     remark = f"{driver.isolation.name}, {limits.cpus} vCPU, {format_size(limits.memory)}"
     remark += ", on an emulated host" * emulated_host
     for row, samples in zip(sides, taken, strict=True):
         yield Figure(row, median(samples) * 1000, median(bare) * 1000, remark)
+
+
+def _server(folder: Path, pool: int) -> AbstractContextManager[Server]:
+    driver = os.environ.get("TASKCELL_DRIVER", "")
+    return running_server(folder, "vm", TASKCELL_DRIVER=driver, TASKCELL_POOL=str(pool))
+
+
+class _Product:
+    def __init__(self, server: Server, pool: int, limits: Limits, driver: Driver) -> None:
+        self._server = server
+        self._pool = pool
+        self._policy = Policy(limits=limits)
+        self._driver = driver
+        self._refills = 0  # that the server had logged when a sandbox was last made
+        if pool and limits != Limits():
+            server.client.sandboxes.create(policy=self._policy).remove()  # which shows the pool what to hold
+
+    def await_full_pool(self) -> None:
+        if self._pool:
+            eventually(lambda: self._server.log.count(_FULL) > self._refills, 60 * self._driver.patience, 0.1)
+
+    def start(self) -> float:
+        arrivals: list[tuple[float, bytes]] = []
+        self._refills = self._server.log.count(_FULL)
+        started = time.perf_counter()
+        sandbox = self._server.client.sandboxes.create(policy=self._policy)
+        with sandbox.start(_COMMAND) as process:
+            code = process.wait(lambda data: arrivals.append((time.perf_counter(), data)), print)
+        result = sandbox.remove()
+        assert (code, [data for _, data in arrivals]) == (0, [_OUTPUT]), (code, arrivals)
+        assert result.isolation == self._driver.isolation.name, result.isolation
+        self._check_log(Path(result.bundle))
+        return arrivals[0][0] - started
+
+    def _check_log(self, bundle: Path) -> None:
+        verification = verify(bundle, self._server.client.key().encode())
+        assert verification.ok, verification.faults
+        match [*map(event_of, read_entries(bundle, types={VmStarted.type, VisitEnded.type}))]:
+            case [VmStarted(restored=True, pooled=pooled), VisitEnded(exit_code=0)] if pooled == bool(
+                self._pool
+            ):
+                return
+            case logged:
+                raise AssertionError(f"the log does not tell of this start: {logged}")
 
 
 async def _files(home: Home, driver: Driver, size: VmSize, trial: Trial) -> Files:
@@ -67,31 +124,6 @@ async def _files(home: Home, driver: Driver, size: VmSize, trial: Trial) -> File
 
 def _bare(files: Files, limits: Limits, driver: Driver) -> float:
     asyncio.run(disks.make_scratch(files.scratch, limits.disk))
-    time.sleep(_SETTLE)
     seconds, output = first_output(files, limits.cpus, driver.isolation.name == "qemu-kvm", _COMMAND)
     assert output == _OUTPUT, output
     return seconds
-
-
-def _through_the_api(server: Server, policy: Policy, driver: Driver) -> float:
-    arrivals: list[tuple[float, bytes]] = []
-    time.sleep(_SETTLE)
-    started = time.perf_counter()
-    sandbox = server.client.sandboxes.create(policy=policy)
-    with sandbox.start(_COMMAND) as process:
-        code = process.wait(lambda data: arrivals.append((time.perf_counter(), data)), print)
-    result = sandbox.remove()
-    assert (code, [data for _, data in arrivals]) == (0, [_OUTPUT]), (code, arrivals)
-    assert result.isolation == driver.isolation.name, result.isolation
-    _check_log(Path(result.bundle), server.client.key().encode())
-    return arrivals[0][0] - started
-
-
-def _check_log(bundle: Path, key: bytes) -> None:
-    verification = verify(bundle, key)
-    assert verification.ok, verification.faults
-    match [*map(event_of, read_entries(bundle, types={VmStarted.type, VisitEnded.type}))]:
-        case [VmStarted(restored=True), VisitEnded(exit_code=0)]:
-            return
-        case logged:
-            raise AssertionError(f"the log does not tell of this start: {logged}")
