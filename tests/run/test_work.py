@@ -54,6 +54,7 @@ async def test_a_standby_that_fails_or_does_not_suit_the_change_is_replaced_with
         assert await task.ended() == "pr"
     numbers = sorted(int(vm["vm"].rpartition("-")[2]) for vm in task.logged("vm.started"))
     assert (numbers, most, vms_of(task)) == ([1, 2, 3, 5, 6, 7], 2, [])
+    assert sum("no check VM stands by" in notice["message"] for notice in task.logged("run.notice")) == 1
     assert task.logged("cache.missed") == [{"why": "the change touches deps.lock"}]
 
 

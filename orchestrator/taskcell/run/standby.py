@@ -6,10 +6,11 @@ So it is as fresh as one that starts after the turn.
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from typing import Self
 
 from taskcell.core.errors import RunFailure
+from taskcell.core.text import one_line
 from taskcell.run.caching.layers import Layer
 from taskcell.run.context import Context
 from taskcell.run.starting import EquippedVm, equipped_vm
@@ -56,10 +57,13 @@ class Standby:
     async def _start(self) -> None:
         """A failure must not cost the agent its turn. If its cause lasts, the next VM meets it too."""
         context, layer = self._context, self._layer
-        with suppress(RunFailure):
+        try:
             async with AsyncExitStack() as undo:
                 vm = await undo.enter_async_context(equipped_vm(context, "check", layer))
                 async with context.halt.scope():
                     await vm.workspace.stock(context.order.branch, layer.pack if layer else None)
                 self._undo.push_async_exit(undo.pop_all())
                 self._vm = vm
+        except RunFailure as failure:
+            if not context.halt.reason:
+                context.progress(f"no check VM stands by, so one starts later: {one_line(str(failure), 400)}")
