@@ -48,6 +48,8 @@ def proposed(tmp_path, programs):
         ({"setup.py": "raise SystemExit(dict(extras_require={'testing': []}))"}, "-e '.[testing]' pytest"),
         ({"requirements.txt": "a==1 --hash=sha256:0"}, "-r requirements.txt &&\npip install pytest"),
         ({"pyproject.toml": "project = 1\ntool = []"}, "-e . pytest"),
+        ({"pages.py": ""}, "pytest"),
+        ({"shop/__init__.py": ""}, "pytest"),
     ],
 )
 def test_pip_installs_what_the_tests_need(proposed, files, setup):

@@ -18,7 +18,8 @@ _LOCKED = "/tmp/requirements.txt"
 
 
 def python(folder: Folder) -> Stack | None:
-    if not folder.has("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt", "test_*.py"):
+    bare = folder.has("*.py", "*/__init__.py") and folder.has("tests/test_*.py", "test/test_*.py")
+    if not (bare or folder.has("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt", "test_*.py")):
         return None
     project = folder.toml("pyproject.toml")
     if folder.has("uv.lock"):
