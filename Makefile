@@ -9,6 +9,7 @@ TEST_PACKAGES := curl git-lfs rsync openssl openssh-client default-jre-headless 
 # The lanes that start guests need root, for namespaces, cgroups and the jailer.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo -H --preserve-env=TASKCELL_CACHE,CI env PATH="$$PATH" PYTHONDONTWRITEBYTECODE=1)
 PYTEST := $(AS_ROOT) $(BIN)/python -m pytest -q -p no:cacheprovider
+PIN := uv pip compile -q --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 
 .PHONY: bench demo lint lock packages test-packages test test-quick test-fast test-vm test-firecracker test-long
 
@@ -47,8 +48,8 @@ lint: $(READY)
 
 # Needs uv. Run it after changing the dependencies in pyproject.toml.
 lock:
-	uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \
-		--generate-hashes --no-header --no-annotate -o requirements/dev.txt
+	$(PIN) pyproject.toml --extra dev -o requirements/dev.txt
+	echo mitmproxy==11.0.2 | $(PIN) - -o requirements/mitmproxy.txt  # the last release for Python 3.11
 
 packages:
 	@scripts/install-packages $(PACKAGES)
