@@ -14,7 +14,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import astuple, dataclass, fields
 from pathlib import Path
 
@@ -25,6 +25,7 @@ from taskcell_guest.wire.frames import Frame, Kind, Parser
 from taskcell_guest.wire.messages import Activate, Call, Command, Tag
 
 _RECORD_HEADER = 5  # bytes: a tag and a length
+_DIAL_AGAIN = 20  # seconds
 _HELLO_AGAIN = 0.5  # seconds; a serial port drops what arrives while the guest is resetting it
 
 
@@ -112,8 +113,11 @@ def _vsock(folder: Path) -> socket.socket:
     channel = socket.socket(socket.AF_UNIX)
     channel.connect(str(folder / "hatch/vsock.sock"))
     channel.sendall(b"CONNECT %d\n" % VSOCK_PORT)
-    with suppress(ConnectionError):
+    channel.settimeout(_DIAL_AGAIN)
+    try:
         channel.recv(16)
+    except OSError:
+        channel.shutdown(socket.SHUT_RDWR)  # so that the hello fails
     return channel
 
 

@@ -77,7 +77,8 @@ class Server:
                 env=self.env | self._variables,
                 start_new_session=True,
             )
-        eventually(lambda: self.place.is_listening() or self._process.poll() is not None)
+        # On an emulated host, its imports alone can take minutes.
+        eventually(lambda: self.place.is_listening() or self._process.poll() is not None, 600)
         assert self._process.returncode is None, self.log
 
     def kill(self, number=signal.SIGKILL):
