@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, ConfigDict, Field, SecretStr, model_validator
 
 from taskcell.core.approvals import Channel, Choice
+from taskcell.core.principal import plain_name
 from taskcell.core.task import Line, OneOrMany, TaskSpec
 from taskcell.core.units import Duration
 from taskcell.core.value import Value
@@ -26,12 +27,6 @@ Credentials = Annotated[dict[Variable, Credential], Field(max_length=64)]
 Settings = Annotated[dict[SettingName, SettingValue], Field(max_length=256)]
 
 ORIGIN = r"^https?://([a-z0-9_.-]{1,253}|\[[0-9a-f:.]{2,45}\])(:[0-9]{1,5})?$"
-
-
-def _plain_name(name: str) -> str:
-    if not re.fullmatch(r"\w[\w.@+-]*", name):
-        raise ValueError("write it with letters, digits and . @ + - only, such as ci-bot")
-    return name
 
 
 def _within_a_year(seconds: float) -> float:
@@ -94,7 +89,7 @@ class PolicyRequest(_Claim):
 
 
 class TokenRequest(_Claim):
-    name: Annotated[str, Field(max_length=64), AfterValidator(_plain_name)]
+    name: Annotated[str, Field(max_length=64), AfterValidator(plain_name)]
     kind: Literal["person", "machine"]
     expires: Annotated[Duration, Field(gt=0), AfterValidator(_within_a_year)] = (
         TOKEN_LIFETIME  # seconds from now

@@ -1,5 +1,6 @@
 """Uploads on real git, a real database and a folder of objects."""
 
+import asyncio
 import hashlib
 import os
 import time
@@ -19,10 +20,12 @@ from taskcell.fleet import upload_store as module
 from taskcell.fleet.objects import FolderObjects, StoreUnavailable
 from taskcell.fleet.records import Records
 from taskcell.fleet.scratch import sweep_scratch
+from taskcell.fleet.upload_pins import UploadPins
 from taskcell.fleet.upload_store import KEPT
 from taskcell.fleet.uploads import Uploads
 from tests.support.records import database, execute, new_task
 from tests.support.repos import BUGGY, commit, git, git_bytes, make_repo
+from tests.support.vms import until
 
 
 class Store(Uploads):
@@ -234,3 +237,53 @@ async def test_a_node_with_no_usable_disk_says_to_try_again(store, repo):
     store.home.write_text("not a folder")
     with pytest.raises(StoreUnavailable, match="cannot hold the upload"):
         await store.take(bundle_of(repo))
+
+
+@pytest.fixture
+async def pinned(store, tmp_path, monkeypatch):
+    """Pins and reads an upload as a submission does. `stagings` counts the times that git was needed."""
+    repo = make_repo(tmp_path / "pinned")
+    git(repo, "branch", "old")
+    commit(repo, {"calc.py": "new", "large": "x" * 100_000})
+    name = (await store.take(git_bytes(repo, "bundle", "create", "-", "--all"))).repo
+    pins, staged = UploadPins(store), store.staged
+
+    async def read(ref, path="calc.py", project="default"):
+        async with pins.opened(project, name) as upload:
+            return (await upload.read((await upload.pin(ref)).commit, [path], None))[path]
+
+    def counting(*named):
+        read.stagings += 1
+        return staged(*named)
+
+    read.stagings = 0
+    monkeypatch.setattr(store, "staged", counting)
+    return read
+
+
+async def test_git_is_asked_once_for_each_ref_but_a_large_file_or_a_failure_is_not_kept(pinned, store):
+    assert await asyncio.gather(pinned("main"), pinned("main")) == [b"new", b"new"]
+    assert (await pinned("old"), await pinned("main")) == (BUGGY["calc.py"].encode(), b"new")
+    assert pinned.stagings == 2
+    for _ in range(2):
+        assert len(await pinned("main", "large")) == 100_000
+        with pytest.raises(BadInput, match="no branch"):
+            await pinned("absent")
+    assert pinned.stagings == 6
+    assert list((store.home / "staging").glob("*/")) == []
+
+
+async def test_what_is_remembered_serves_neither_another_project_nor_a_removed_upload(pinned, store):
+    await pinned("main")
+    with pytest.raises(NotFound):
+        await pinned("main", project="other")
+    store.objects.delete(*store.keys)
+    with pytest.raises(NotFound):
+        await pinned("main")
+
+
+async def test_a_cancelled_pin_leaves_the_question_to_whoever_waits(pinned):
+    first, second = asyncio.create_task(pinned("main")), asyncio.create_task(pinned("main"))
+    await until(lambda: pinned.stagings)
+    first.cancel()
+    assert await second == b"new"

@@ -17,6 +17,6 @@ def test_a_prefix_finds_a_task_only_if_it_fits_one(records):
 
 def test_a_project_sees_nothing_of_another(records):
     theirs = records.add(new_task(project="theirs", idempotency_key="key"))
-    assert records.find_submitted("mine", "key") is None
+    assert records.find_submitted("mine", ["key"]) == {}
     with pytest.raises(NotFound):
         records.find("mine", theirs.id)

@@ -62,7 +62,7 @@ async def authenticate_token(request: HTTPConnection, tokens: Tokens) -> Caller:
     scheme, _, token = header.partition(" ")
     if scheme.lower() != "bearer":
         raise Unauthenticated("send the token as `Authorization: Bearer TOKEN`")
-    return await asyncio.to_thread(tokens.authenticate, token.strip())
+    return await tokens.callers.get(token.strip())
 
 
 def _foreground_terminal(pid: int) -> str | None:

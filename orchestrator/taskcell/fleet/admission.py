@@ -1,18 +1,71 @@
-"""Refuses a task that could never have its turn, or that would make a project's queue too long."""
+"""Records a task, unless it could never have its turn, or would make its project's queue too long."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from sqlalchemy import Engine, func
+from sqlalchemy.exc import IntegrityError
 from sqlmodel import Session, col, select
 
-from taskcell.core.errors import BadInput
+from taskcell.core.errors import BadInput, TaskcellError
 from taskcell.fleet.errors import QueueFull
 from taskcell.fleet.placement import Room, need_of
-from taskcell.fleet.records import NewTask
+from taskcell.fleet.records import NewTask, Records
 from taskcell.fleet.rounds import quota_of
 from taskcell.fleet.tables.access import ProjectRow
 from taskcell.fleet.tables.runs import HostRow, RunRow
-from taskcell.fleet.views import State
+from taskcell.fleet.views import State, TaskView
+
+
+class Admission:
+    """Its methods block. With `max_sandboxes`, one too many is refused and not queued."""
+
+    def __init__(self, engine: Engine, max_sandboxes: int | None) -> None:
+        self._engine = engine
+        self._records = Records(engine)
+        self._max_sandboxes = max_sandboxes
+
+    def accept_each(
+        self, project: str, requests: Sequence[Sequence[NewTask]]
+    ) -> Sequence[list[TaskView] | Exception]:
+        """Each request is taken whole or refused by itself. Where all pass, they share one transaction."""
+        with suppress(TaskcellError, IntegrityError):
+            views = iter(self._add([new for request in requests for new in request]))
+            return [[next(views) for _ in request] for request in requests]
+        outcomes: list[list[TaskView] | Exception] = []
+        for request in requests:
+            try:
+                outcomes.append(self._accept(project, request))
+            except Exception as error:  # those before it are recorded, and must be told so
+                outcomes.append(error)
+        return outcomes
+
+    def _accept(self, project: str, tasks: Sequence[NewTask]) -> list[TaskView]:
+        views = self._earlier(project, tasks)
+        if fresh := [new for new in tasks if new.id not in views]:
+            try:
+                views |= {view.id: view for view in self._add(fresh)}
+            except IntegrityError:
+                if self._earlier(project, fresh):  # another node took the same request meanwhile
+                    return self._accept(project, tasks)
+                raise
+        return [views[new.id] for new in tasks]
+
+    def _earlier(self, project: str, tasks: Sequence[NewTask]) -> dict[str, TaskView]:
+        """By the id of the task that repeats it."""
+        repeating = {new.idempotency_key: new.id for new in tasks if new.idempotency_key}
+        found = self._records.find_submitted(project, list(repeating))
+        return {repeating[key]: view for key, view in found.items()}
+
+    def _add(self, tasks: Sequence[NewTask]) -> list[TaskView]:
+        most, sandboxes = self._max_sandboxes, sum(new.spec.sandbox is not None for new in tasks)
+        if sandboxes and most is not None and len(self._records.open_sandboxes()) + sandboxes > most:
+            raise QueueFull(
+                f"this host has no room for another sandbox, since it takes {most} at a time; "
+                "end one with `taskcell sandbox close` or `rm`, or raise the server's TASKCELL_MAX_SANDBOXES"
+            )
+        require_room(self._engine, *tasks)
+        return self._records.add_all(tasks)
 
 
 def require_room(engine: Engine, *tasks: NewTask) -> None:

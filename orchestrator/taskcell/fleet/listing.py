@@ -93,6 +93,7 @@ def _conditions(project: str, only: TaskFilter) -> Iterator[ColumnElement[bool]]
         yield unfinished_in(project)
         yield queued if only.state is State.QUEUED else (state != State.FINISHED) & ~queued
     if only.outcome is not None:
+        yield state == State.FINISHED  # the index of outcomes begins with it
         yield col(RunRow.outcome) == only.outcome
     if only.repository is not None:
         yield col(TaskRow.repository) == only.repository[:INDEXED_TEXT]

@@ -1,10 +1,10 @@
 """What the API reads and changes of a task. Each method is one blocking transaction."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from sqlalchemy import Engine, Update, exists, or_, update
+from sqlalchemy import Engine, Update, bindparam, exists, or_, update
 from sqlmodel import Session, col, select
 
 from taskcell.core.acceptance import Acceptance
@@ -27,6 +27,10 @@ from taskcell.fleet.tables.runs import (
 )
 from taskcell.fleet.views import Accepted, RunView, State, TaskView
 from taskcell.policy.document import Policy
+
+_OF_PROJECT = newest_tasks(None).order_by(None).where(TaskRow.project == bindparam("project"))
+_BY_ID = _OF_PROJECT.where(TaskRow.id == bindparam("id"))
+_BY_KEY = _OF_PROJECT.where(col(TaskRow.idempotency_key).in_(bindparam("keys", expanding=True)))
 
 
 @dataclass(frozen=True)
@@ -62,14 +66,22 @@ class Records:
     def add_all(self, tasks: Sequence[NewTask]) -> list[TaskView]:
         """All or none. Raises `IntegrityError` if an idempotency key is taken."""
         now = time.time()
+        # Each has a time of its own, so that they start in this order.
+        rows = [_rows_of(new, now + place * 1e-5) for place, new in enumerate(tasks)]
+        views = [view_of(task, runs[-1]) for task, runs in rows]
         with Session(self._engine) as db, db.begin():
-            # Each has a time of its own, so that they start in this order.
-            return [_insert(db, new, now + place * 1e-5) for place, new in enumerate(tasks)]
+            db.add_all(task for task, _ in rows)
+            db.flush()  # the other rows refer to them
+            db.add_all(run for _, runs in rows for run in runs)
+            db.add_all(row for new in tasks for row in _secret_rows(new))
+        return views
 
     def find(self, project: str, prefix: str) -> TaskView:
-        query = newest_tasks(project).where(col(TaskRow.id).startswith(prefix, autoescape=True))
         with Session(self._engine) as db:
-            found = db.exec(query.limit(4)).all()
+            found = db.exec(_BY_ID, params={"project": project, "id": prefix}).all()
+            if not found:  # no index helps with a prefix
+                begins = col(TaskRow.id).startswith(prefix, autoescape=True)
+                found = db.exec(newest_tasks(project).where(begins).limit(4)).all()
         if not found:
             raise NotFound(f"there is no task {one_line(prefix, 40)!r}; `taskcell list` shows the ids")
         if len(found) > 1:
@@ -77,10 +89,11 @@ class Records:
             raise BadInput(f"{prefix!r} starts the ids of several tasks, such as {some}; give more of the id")
         return view_of(*found[0])
 
-    def find_submitted(self, project: str, idempotency_key: str) -> TaskView | None:
+    def find_submitted(self, project: str, keys: Sequence[str]) -> dict[str, TaskView]:
+        """By those of the idempotency keys that are taken."""
         with Session(self._engine) as db:
-            found = db.exec(newest_tasks(project).where(TaskRow.idempotency_key == idempotency_key)).first()
-        return view_of(*found) if found else None
+            found = db.exec(_BY_KEY, params={"project": project, "keys": keys})
+            return {str(task.idempotency_key): view_of(task, run) for task, run in found}
 
     def runs(self, *states: State, project: str | None = None) -> list[str]:
         """Oldest first."""
@@ -172,7 +185,7 @@ def delivery_claim(task: str, run: str) -> Update:
     )
 
 
-def _insert(db: Session, new: NewTask, created: float) -> TaskView:
+def _rows_of(new: NewTask, created: float) -> tuple[TaskRow, list[RunRow]]:
     runs = first_runs(new.id, new.spec, new.policy, new.project, -new.priority, created)
     parent = new.base.lineage.parent if new.base.lineage else None
     task = TaskRow(
@@ -190,11 +203,11 @@ def _insert(db: Session, new: NewTask, created: float) -> TaskView:
         submitter=new.principal.name,
         follows=parent.task if parent and parent.kind != "replay" else None,
     )
-    db.add(task)
-    db.flush()  # the other rows refer to it
-    db.add_all(runs)
+    return task, runs
+
+
+def _secret_rows(new: NewTask) -> Iterator[CredentialsRow | LoanRow]:
     if new.ciphertext is not None:
-        db.add(CredentialsRow(task=new.id, ciphertext=new.ciphertext))
+        yield CredentialsRow(task=new.id, ciphertext=new.ciphertext)
     for name, binding in new.loans.items():
-        db.add(LoanRow(task=new.id, name=name, hosts=list(binding.hosts), plaintext=binding.plaintext))
-    return view_of(task, runs[-1])
+        yield LoanRow(task=new.id, name=name, hosts=list(binding.hosts), plaintext=binding.plaintext)

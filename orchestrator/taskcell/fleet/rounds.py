@@ -18,6 +18,13 @@ from taskcell.fleet.views import State
 
 _LOOKED_AT = 200  # of each project's waiting runs in a round, and as many of its sandboxes
 _UNPLACED = ~col(RunRow.held) & ~exists().where(col(SessionRow.id) == col(RunRow.id))
+_NEXT_IN_LINE = (
+    select(RunRow.id, RunRow.task, RunRow.attempt)
+    .add_columns(*map(col, (RunRow.cpus, RunRow.memory, RunRow.disk, RunRow.sandbox, RunRow.full)))
+    .where(col(RunRow.state) == State.QUEUED, ~col(RunRow.cancelled), _UNPLACED)
+    .order_by(col(RunRow.rank), col(RunRow.created), col(RunRow.attempt))
+    .limit(_LOOKED_AT)
+)
 
 logger = logging.getLogger(__name__)
 
@@ -99,6 +106,8 @@ def _chores(db: Session, alive: Sequence[HostRow]) -> list[SessionRow]:
 
 
 def _placements(db: Session, alive: Sequence[HostRow]) -> list[SessionRow]:
+    if not any(map(_takes_work, alive)):
+        return []
     on_hosts, in_projects = reserved(db), reserved(db, by_project=True)
     offers = [
         Offer(host.id, room_of(host), on_hosts[host.id], host.full) for host in alive if _takes_work(host)
@@ -126,13 +135,9 @@ def _placements(db: Session, alive: Sequence[HostRow]) -> list[SessionRow]:
 
 def _waiting(db: Session, project: str, any_full: bool) -> list[Waiting]:
     """Sandboxes first, since someone is waiting at each."""
-    query = (
-        select(RunRow)
-        .where(RunRow.state == State.QUEUED, RunRow.project == project, ~col(RunRow.cancelled), _UNPLACED)
-        .order_by(col(RunRow.rank), col(RunRow.created), col(RunRow.attempt))
-        .limit(_LOOKED_AT)
-    )
-    runs = [*db.exec(query.where(col(RunRow.sandbox))), *db.exec(query.where(~col(RunRow.sandbox)))]
+    query = _NEXT_IN_LINE.where(col(RunRow.project) == project)
+    kinds = (col(RunRow.sandbox), ~col(RunRow.sandbox))
+    runs = [run for kind in kinds for run in db.connection().execute(query.where(kind))]
     tried = defaultdict(set)
     if retried := [run.task for run in runs if run.attempt > 1]:
         lost = col(RunRow.reason).in_((ReasonCode.HOST_LOST, ReasonCode.DELIVERY_FAILED))

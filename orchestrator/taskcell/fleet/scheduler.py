@@ -12,7 +12,7 @@ from taskcell.fleet.queue import Sender
 from taskcell.fleet.rounds import note_handed_over, play_round
 
 _TICK = 0.25  # seconds between rounds that nobody asked for
-_REST = 0.02  # seconds between any two rounds, so that a flood of submissions shares them
+_REST = 4  # times as long as a round that placed nothing took, so that a flood of submissions shares rounds
 
 logger = logging.getLogger(__name__)
 
@@ -44,16 +44,18 @@ class Scheduler:
         async with asyncio.TaskGroup() as telling:
             while True:
                 self._asked.clear()
+                began, placed = time.monotonic(), []
                 try:
-                    for run in await asyncio.to_thread(self._round):
+                    for run in (placed := await asyncio.to_thread(self._round)):
                         telling.create_task(_quietly(tell(run)))
                 except Exception as error:
                     self._in_touch_since = time.monotonic()
                     logger.warning("could not schedule: %s", error)
                     await asyncio.sleep(1)
-                await asyncio.sleep(_REST)
+                rest = 0 if placed else min(_REST * (time.monotonic() - began), self._tick)
+                await asyncio.sleep(rest)
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._asked.wait(), self._tick)
+                    await asyncio.wait_for(self._asked.wait(), self._tick - rest)
 
     def _round(self) -> list[str]:
         # After an outage every lease has run out, so the hosts first get their chance to renew.

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pydantic import SecretStr
@@ -17,10 +17,12 @@ from taskcell.core.task import SANDBOX_SECONDS, TaskSpec
 from taskcell.delivery.local import LocalRepository
 from taskcell.delivery.mirror import Mirrors
 from taskcell.delivery.repository import open_repository
-from taskcell.fleet.access.clearance import Clearance, lacking
+from taskcell.fleet.access.clearance import clear_submission, lacking
 from taskcell.fleet.access.lending import Lent, lend
 from taskcell.fleet.access.policies import StoredPolicies
+from taskcell.fleet.access.projects import Projects
 from taskcell.fleet.access.secrets import Secrets
+from taskcell.fleet.batching import Batches, Shared
 from taskcell.fleet.callers import Caller
 from taskcell.fleet.environment import environment_with, packed
 from taskcell.fleet.follow_ups import FollowUps
@@ -30,6 +32,7 @@ from taskcell.fleet.objects import Objects
 from taskcell.fleet.records import NewTask, Records
 from taskcell.fleet.sealed_runs import SealedRuns
 from taskcell.fleet.tasks import Tasks
+from taskcell.fleet.upload_pins import UploadPins
 from taskcell.fleet.uploads import Uploads
 from taskcell.fleet.vault import Vault
 from taskcell.fleet.views import TaskView
@@ -46,12 +49,13 @@ class Submissions:
         self._tasks = tasks
         self._records = Records(engine)
         self._image_names = ImageNames(engine)
-        self._clearance = Clearance(engine, vault)
         self._policies = StoredPolicies(engine)
         self._secrets = Secrets(engine, vault)
         self._follow_ups = FollowUps(engine, SealedRuns(engine, objects, home))
         self._images = ImagePins(engine, objects, self._secrets, home)
-        self._uploads = Uploads(engine, objects, home)
+        self._uploads = UploadPins(Uploads(engine, objects, home))
+        self._projects = Shared(Projects(engine).get)
+        self._submitted = Batches(self._find_submitted)
 
     async def submit(
         self,
@@ -90,14 +94,13 @@ class Submissions:
         task, config, request = new_id(), load_config(self._home), _digest(spec, policy)
         if spec.sandbox and spec.timeout == SANDBOX_SECONDS and (most := config.ceiling.limits.time):
             spec = spec.model_copy(update={"timeout": min(spec.timeout, most)})  # a default bends to it
-        if idempotency_key and (
-            earlier := await asyncio.to_thread(self._records.find_submitted, caller.project, idempotency_key)
-        ):
+        if idempotency_key and (earlier := await self._submitted.ask(caller.project, idempotency_key)):
             await asyncio.to_thread(self._require_same, earlier, caller, spec, request)
             return earlier
 
         own_policy = policy if isinstance(policy, Policy) else None
-        await asyncio.to_thread(self._clearance.submission, caller, spec, own_policy, settings)
+        bounds = None if caller.is_admin else await self._projects.get(caller.project)
+        clear_submission(bounds, spec, own_policy, settings)
         if isinstance(policy, str):
             policy = (await asyncio.to_thread(self._policies.get, caller.project, policy)).policy
         used = {*spec.credentials, *policy.credentials}
@@ -106,21 +109,20 @@ class Submissions:
         wanted = {name: value for name, value in credentials.items() if name in used} | lent.credentials
 
         environment, scratch = environment_with(settings), self._home.workbench(task).parent
-        async with self._uploads.staged(caller.project, spec.repo) as upload:
+        async with self._uploads.opened(caller.project, spec.repo) as upload:
             with lent.explaining():
                 mirrors = Mirrors(self._home, caller.project)
                 base, policy = await admit(
                     spec, policy, wanted, config, environment, scratch, upload, mirrors
                 )
-                repository = open_repository(base, wanted, environment, upload)
+                repository = upload or open_repository(base, wanted, environment)
                 base = await self._follow_ups.pin(caller, spec, base, repository)
                 spec, policy, base = await with_project(
                     spec, policy, base, repository, mirrors, config, stored_policy=own_policy is None
                 )
-        await asyncio.to_thread(self._clearance.submission, caller, spec, own_policy, settings)  # as merged
+        clear_submission(bounds, spec, own_policy, settings)  # as merged
         if is_url(base.repository):
-            within = await asyncio.to_thread(self._clearance.repositories, caller)
-            base = base.model_copy(update={"within": within})
+            base = base.model_copy(update={"within": tuple(bounds.settings.repositories) if bounds else None})
 
         base, login = await self._images.pin(caller, spec.image, base, credentials, settings)
         if spec.build:
@@ -146,6 +148,9 @@ class Submissions:
         if not names or not (stored := await asyncio.to_thread(self._secrets.open, project, names)):
             return Lent()
         return lend(stored, spec, policy, await _forge_of(spec), vetted=vetted)
+
+    def _find_submitted(self, project: str, keys: Sequence[str]) -> list[TaskView | None]:
+        return list(map(self._records.find_submitted(project, keys).get, keys))
 
     def _require_same(self, earlier: TaskView, caller: Caller, spec: TaskSpec, request: str | None) -> None:
         stored = self._records.request(earlier.id)  # a task that has none was stored as it was submitted

@@ -8,7 +8,7 @@ from contextlib import nullcontext, suppress
 from typing import IO
 
 from sqlalchemy import Engine
-from sqlalchemy.exc import IntegrityError, OperationalError
+from sqlalchemy.exc import OperationalError
 
 from taskcell.core.errors import Conflict, NotFound
 from taskcell.core.events.base import Entry
@@ -16,11 +16,12 @@ from taskcell.core.home import Home
 from taskcell.core.ids import task_of
 from taskcell.core.principal import Principal
 from taskcell.core.task import TaskSpec
-from taskcell.fleet.admission import require_room
+from taskcell.fleet.admission import Admission
+from taskcell.fleet.batching import Batches
 from taskcell.fleet.bundles import Bundles
 from taskcell.fleet.callers import Caller
 from taskcell.fleet.control import Control
-from taskcell.fleet.errors import Closed, QueueFull
+from taskcell.fleet.errors import Closed
 from taskcell.fleet.listing import EVERY_TASK, Listing, TaskFilter
 from taskcell.fleet.records import NewTask, Records
 from taskcell.fleet.views import RunView, State, TaskPage, TaskView
@@ -48,7 +49,7 @@ class Tasks:
         self._control = control
         self._bundles = bundles
         self._changed = changed
-        self._max_sandboxes = max_sandboxes
+        self._arrivals = Batches(Admission(engine, max_sandboxes).accept_each)
         # One machine takes a task wholly before it closes, or not at all. A fleet never closes.
         self._door = nullcontext() if max_sandboxes is None else asyncio.Lock()
         self._closed = False
@@ -57,11 +58,14 @@ class Tasks:
         return (await self.add_all([new]))[0]
 
     async def add_all(self, tasks: Sequence[NewTask]) -> list[TaskView]:
-        """Record and queue all of them, or none. A repeat of an idempotency key gives the earlier task."""
+        """Record and queue all of them, which are one project's, or none.
+
+        A repeat of an idempotency key gives the earlier task.
+        """
         async with self._door:
             if self._closed:
                 raise Closed("the server is stopping; submit the task again")
-            views = await asyncio.to_thread(self._accept, tasks)
+            views = await self._arrivals.ask(tasks[0].project, tasks) if tasks else []
         self._changed()
         return views
 
@@ -151,31 +155,6 @@ class Tasks:
 
     async def unfinished(self) -> list[str]:
         return await asyncio.to_thread(self._records.runs, State.QUEUED, State.RUNNING)
-
-    def _accept(self, tasks: Sequence[NewTask]) -> list[TaskView]:
-        views = {new.id: earlier for new in tasks if (earlier := self._earlier(new))}
-        if fresh := [new for new in tasks if new.id not in views]:
-            self._require_room(fresh)
-            try:
-                views |= {view.id: view for view in self._records.add_all(fresh)}
-            except IntegrityError:
-                if any(map(self._earlier, fresh)):  # another node took the same request meanwhile
-                    return self._accept(tasks)
-                raise
-        return [views[new.id] for new in tasks]
-
-    def _require_room(self, tasks: Sequence[NewTask]) -> None:
-        most, sandboxes = self._max_sandboxes, sum(new.spec.sandbox is not None for new in tasks)
-        if sandboxes and most is not None and len(self._records.open_sandboxes()) + sandboxes > most:
-            raise QueueFull(
-                f"this host has no room for another sandbox, since it takes {most} at a time; "
-                "end one with `taskcell sandbox close` or `rm`, or raise the server's TASKCELL_MAX_SANDBOXES"
-            )
-        require_room(self._engine, *tasks)
-
-    def _earlier(self, new: NewTask) -> TaskView | None:
-        key = new.idempotency_key
-        return self._records.find_submitted(new.project, key) if key else None
 
     async def _cancel(self, run: str, by: Principal) -> None:
         runs = [run]

@@ -19,6 +19,7 @@ from taskcell.core.text import one_line
 from taskcell.fleet.access.paging import page_of
 from taskcell.fleet.access.projects import project_row
 from taskcell.fleet.access.views import IssuedToken, Maker, TokenList, TokenView
+from taskcell.fleet.batching import Shared
 from taskcell.fleet.callers import DEFAULT_PROJECT, SCOPES, Caller, Forbidden, Scope, Unauthenticated
 from taskcell.fleet.tables.access import ProjectRow, TokenRow
 
@@ -34,6 +35,7 @@ _FIX = "put another in TASKCELL_TOKEN, from `taskcell token create` or from an a
 class Tokens:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
+        self.callers = Shared(self.authenticate)  # by token, for a request that is waiting
 
     def bootstrap(self, name: str, evidence: str) -> IssuedToken:
         """An admin's token, for whoever has the database itself. It has no parent to fall with."""

@@ -25,22 +25,23 @@ async def admit(
     config: OperatorConfig,
     environment: Mapping[str, str] = os.environ,
     scratch: Path | None = None,
-    upload: Path | None = None,
+    upload: Repository | None = None,
     mirrors: Mirrors | None = None,
 ) -> tuple[Base, Policy]:
     """The pinned base, and the policy as the operator's ceiling completes it.
 
-    `upload` is where the repository lies, if the task names an upload.
+    `upload` is the repository, if the task names an upload.
     """
 
     async def choose(repository: Repository) -> Base:
+        repository = upload or repository
         if spec.reprove:
             return await pin_branch(repository, spec, scratch or Path(tempfile.gettempdir()), mirrors)
         return await repository.pin(spec.ref)
 
     policy = config.admit(policy, spec)
     try:
-        base = await pin(spec, credentials, environment, choose, upload, mirrors)
+        base = await pin(spec, credentials, environment, choose, mirrors=mirrors)
     except GitError as error:
         raise BadInput(f"Git cannot read {spec.repo}: {error}. Check it with `git fsck`.") from None
     if base.target is None and not spec.reprove and (spec.draft or spec.target):

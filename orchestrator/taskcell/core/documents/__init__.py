@@ -8,12 +8,13 @@ short sentences. Every refusal is a `BadInput` that names the file and the line,
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import ValidationError
 
-from taskcell.core.documents.shape import Shaper
+from taskcell.core.documents.shape import Schema, Shaper
 from taskcell.core.documents.syntax import MAX_BYTES, Fault, Node, parse
 from taskcell.core.documents.wording import explain
 from taskcell.core.errors import BadInput
@@ -46,7 +47,7 @@ def parse_document(kind: type[V], content: bytes, path: Path, flags: Mapping[str
 
 def from_tree(kind: type[V], root: Node, path: Path, flags: Mapping[str, object] | None = None) -> V:
     flags = flags or {}
-    shaper = Shaper(kind.model_json_schema())
+    shaper = Shaper(_schema_of(kind))
     with within(path):
         fields = shaper.fields(root)
     try:
@@ -71,3 +72,8 @@ def from_flags(kind: type[V], flags: Mapping[str, object]) -> V:
         return kind.model_validate(flags)
     except ValidationError as error:
         raise BadInput(explain(error, None, {}, flags)) from None
+
+
+@cache
+def _schema_of(kind: type[Value]) -> Schema:
+    return kind.model_json_schema()

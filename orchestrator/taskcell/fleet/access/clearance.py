@@ -18,6 +18,7 @@ from taskcell.fleet.access.naming import (
 )
 from taskcell.fleet.access.projects import Projects
 from taskcell.fleet.access.secrets import Secrets
+from taskcell.fleet.access.views import ProjectView
 from taskcell.fleet.callers import Caller, Forbidden
 from taskcell.fleet.tokens import Tokens
 from taskcell.fleet.vault import Vault
@@ -25,33 +26,29 @@ from taskcell.fleet.views import TaskView
 from taskcell.policy.document import Policy
 
 
+def clear_submission(
+    project: ProjectView | None, spec: TaskSpec, own_policy: Policy | None, settings: Mapping[str, str] | None
+) -> None:
+    """`project` is None for an admin. `own_policy` is None where the task names one that an admin stored."""
+    if project is None:
+        return
+    require_no_settings(settings)
+    require_listed_task(project, spec)
+    if own_policy is None:
+        return
+    if project.settings.stored_policies_only:
+        raise Forbidden(
+            f"project {project.name} runs tasks only under its stored policies; "
+            "name one of those that `taskcell policy list` shows"
+        )
+    require_listed_services(project, own_policy)
+
+
 class Clearance:
     def __init__(self, engine: Engine, vault: Vault) -> None:
         self._projects = Projects(engine)
         self._secrets = Secrets(engine, vault)
         self._tokens = Tokens(engine)
-
-    def submission(
-        self, caller: Caller, spec: TaskSpec, own_policy: Policy | None, settings: Mapping[str, str] | None
-    ) -> None:
-        """`own_policy` is None where the task names a stored one, which an admin wrote."""
-        if caller.is_admin:
-            return
-        project = self._projects.get(caller.project)
-        require_no_settings(settings)
-        require_listed_task(project, spec)
-        if own_policy is None:
-            return
-        if project.settings.stored_policies_only:
-            raise Forbidden(
-                f"project {project.name} runs tasks only under its stored policies; "
-                "name one of those that `taskcell policy list` shows"
-            )
-        require_listed_services(project, own_policy)
-
-    def repositories(self, caller: Caller) -> tuple[str, ...] | None:
-        """The URL prefixes that the caller may have the host read. None if there is no bound."""
-        return None if caller.is_admin else tuple(self._projects.get(caller.project).settings.repositories)
 
     def approval(self, caller: Caller, task: TaskView) -> None:
         """Binds admins too. Tokens are followed both ways, so it matters not which one made the other."""
