@@ -18,6 +18,7 @@ from taskcell_api.address import Address
 from taskcell_api.carriers import Carrier, Reader
 from taskcell_api.messages import Request, error_of, parse
 from taskcell_api.patience import Interrupted, Patience, Unavailable
+from taskcell_api.spares import Spares
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -73,8 +74,10 @@ class Connection(ABC, Generic[C]):
         self.notify = notify
         self.headers = {"Authorization": f"Bearer {token}"} if token else {}
         self.followed: TaskView | None = None  # as the last event stream ended
+        self.spares = Spares()
 
     async def close(self) -> None:
+        self.spares.close()
         await self.carrier.close()
 
     async def ask(self, kind: type[_V], request: Request) -> _V:

@@ -5,15 +5,18 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from taskcell.core.errors import BadInput
 from taskcell.core.home import Home
 from taskcell_api.address import address_of
-from taskcell_api.connection import C, Connection
+from taskcell_api.carriers import Carrier
+from taskcell_api.connection import Connection
 from taskcell_api.local import LocalServer
 from taskcell_api.local_connection import LocalConnection
 from taskcell_api.remote_connection import PATIENCE, RemoteConnection
+
+_C = TypeVar("_C", bound=Carrier)
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class Endpoint:
             patience=_seconds(chosen) if chosen else patience,
         )
 
-    def connect(self, carrier: C, notify: Callable[[str], None], home: Home | None = None) -> Connection[C]:
+    def connect(self, carrier: _C, notify: Callable[[str], None], home: Home | None = None) -> Connection[_C]:
         if not self.url:
             return LocalConnection(carrier, notify, self.token, LocalServer(home or Home.from_environment()))
         address = address_of(self.url, self.ca, insecure_http=self.insecure_http)

@@ -37,14 +37,25 @@ def measure(trial: Trial) -> Iterator[Figure]:
         guest = loop.run(stack.enter_async_context(launch)).guest
         try:
             sandbox = server.client.sandboxes.create()
-            ours, bare = interleaved(rounds, lambda: _through_api(sandbox), lambda: loop.run(_bare(guest)))
+
+            def beside_bare(stdin: bytes | list[bytes], rounds: int) -> list[float]:
+                sides = interleaved(
+                    rounds, lambda: _through_api(sandbox, stdin), lambda: loop.run(_bare(guest))
+                )
+                return [statistics.median(side) for side in sides]
+
+            ours, bare = beside_bare(b"", rounds)
+            dialled, its_bare = beside_bare(
+                [], rounds // 3
+            )  # an input of unknown length gets a new connection
         finally:
             loop.run(stack.aclose())
         result = sandbox.remove()
         assert verify(Path(result.bundle), server.client.key().encode()).ok
-        assert sum(entry.type == "visit.ended" for entry in server.client.events(sandbox.id)) == rounds + 1
-    whole, beneath = statistics.median(ours), statistics.median(bare)
-    yield Figure("exec", whole - beneath, remark=f"namespaces; {whole:.1f} ms against {beneath:.1f} ms bare")
+        logged = sum(entry.type == "visit.ended" for entry in server.client.events(sandbox.id))
+        assert logged == rounds + rounds // 3 + 2
+    remark = f"namespaces; bare {bare:.1f} ms; a command that has to connect adds {dialled - its_bare:.1f} ms"
+    yield Figure("exec", ours - bare, remark=remark)
 
 
 def _echo() -> tuple[tuple[str, str], bytes]:
@@ -53,10 +64,10 @@ def _echo() -> tuple[tuple[str, str], bytes]:
     return ("echo", word), f"{word}\n".encode()
 
 
-def _through_api(sandbox: Sandbox) -> float:
+def _through_api(sandbox: Sandbox, stdin: bytes | list[bytes]) -> float:
     argv, output = _echo()
     began = time.perf_counter()
-    done = sandbox.exec(argv)
+    done = sandbox.exec(argv, stdin=stdin)
     took = time.perf_counter() - began
     assert (done.exit_code, done.stdout) == (0, output)
     return took * 1000

@@ -4,12 +4,13 @@ import re
 
 import httpx
 import pytest
-from websockets.exceptions import ConnectionClosedError, InvalidStatus
+from websockets.exceptions import ConnectionClosedError, ConnectionClosedOK, InvalidStatus
 from websockets.sync import client
 
 from taskcell.core.errors import Conflict, TaskcellError
 from taskcell.core.task import SandboxOptions, TaskSpec
 from taskcell.core.visits import MAX_PAYLOAD, Error, Frame, Tag
+from taskcell_api.spares import REUSABLE
 from tests.support.commands import Commands
 from tests.support.servers import running_server
 from tests.support.tasks import Tasks
@@ -116,3 +117,33 @@ def test_a_client_with_a_url_and_a_token_needs_no_server_of_its_own(server, sand
     server.client.revoke_token(token.id)
     refused = taskcell("sandbox", "exec", sandbox.id, "--", "true")
     assert (refused.code, "revoked" in refused.err) == (1, True)
+
+
+def last_frames(socket):
+    frames = [Frame.decode(socket.recv())]
+    while frames[-1].tag not in (Tag.EXIT, Tag.ERROR):
+        frames.append(Frame.decode(socket.recv()))
+    return frames
+
+
+def test_a_late_frame_is_no_input_of_the_next_visit_on_its_socket(server, sandbox):
+    with connect(server, sandbox.id, subprotocols=[REUSABLE]) as socket:
+        socket.send('{"kind": "exec", "command": "true"}')
+        last_frames(socket)
+        socket.send(Frame(Tag.DATA, b"late").encode())
+        socket.send('{"kind": "exec", "command": "cat"}')
+        for frame in (Frame(Tag.DATA, b"its own"), Frame(Tag.EOF)):
+            socket.send(frame.encode())
+        assert [frame.payload for frame in last_frames(socket) if frame.tag is Tag.DATA] == [b"its own"]
+        socket.send("{}")
+        assert last_frames(socket)[-1].tag is Tag.ERROR
+        with pytest.raises(ConnectionClosedOK):
+            socket.recv()
+
+
+def test_a_socket_that_did_not_ask_to_be_reusable_ends_with_its_command(server, sandbox):
+    with connect(server, sandbox.id) as socket:
+        socket.send('{"kind": "exec", "command": "true"}')
+        last_frames(socket)
+        with pytest.raises(ConnectionClosedOK):
+            socket.recv()

@@ -10,7 +10,9 @@ from taskcell.core.errors import TaskcellError
 from taskcell.core.home import Home
 from taskcell.core.units import MIB
 from taskcell.core.visits import ExecVisit
+from taskcell_api import spares
 from taskcell_api.client import AsyncClient, Client
+from taskcell_api.connection import Connection
 
 pytestmark = pytest.mark.fast
 
@@ -92,6 +94,29 @@ def test_a_command_whose_connection_breaks_is_not_run_again(sandbox, front, tmp_
     with pytest.raises(TaskcellError, match="lost the server during the visit"):
         sandbox.exec(f"echo once >> {count}; cat > /dev/null", stdin=chunks())
     assert sandbox.exec(["cat", count]).stdout == b"once\n"
+
+
+def test_commands_share_a_connection_until_it_breaks(sandbox, front, monkeypatch):
+    dials, persist = [], Connection.persist
+    monkeypatch.setattr(spares, "_KEPT", 600)
+    monkeypatch.setattr(Connection, "persist", lambda *given: dials.append(1) or persist(*given))
+    assert sandbox.exec("exit 3", stdin=b"unread").exit_code == 3
+    assert sandbox.exec("cat", stdin=b"second").stdout == b"second"
+    assert len(dials) == 1
+    front.cut()
+    sandbox.view()  # which lets an event loop see the break
+    assert sandbox.exec("echo third").stdout == b"third\n"
+
+
+def test_a_spare_connection_is_no_use_to_a_revoked_token(connect, front, box):
+    admin = connect(front.url, front.token, ca=front.ca)
+    issued = admin.create_token("brief", "machine")
+    sandbox = connect(front.url, issued.token, ca=front.ca).sandboxes.get(box)
+    assert sandbox.exec("true").exit_code == 0
+    admin.revoke_token(issued.id)
+    with pytest.raises(TaskcellError, match="is revoked"):
+        sandbox.exec("touch /tmp/revoked")
+    assert admin.sandboxes.get(box).exec("test -e /tmp/revoked").exit_code == 1
 
 
 def test_a_log_is_followed_across_a_broken_connection(connect, front, sandbox):

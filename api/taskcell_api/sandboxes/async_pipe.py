@@ -6,13 +6,20 @@ from typing import Any, Self
 import httpx
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidHandshake, InvalidStatus
-from websockets.frames import CloseCode
+from websockets.protocol import State
 
-from taskcell.core.errors import TaskcellError
 from taskcell.core.visits import MAX_PAYLOAD, Frame, Visit
 from taskcell_api.carriers import AsyncCarrier
 from taskcell_api.connection import Connection
-from taskcell_api.sandboxes.pipe import HANDSHAKE, LOST, frame_of, refusal, require_ready
+from taskcell_api.sandboxes.pipe import (
+    HANDSHAKE,
+    frame_of,
+    offered,
+    refusal,
+    require_orderly,
+    require_ready,
+)
+from taskcell_api.spares import REUSABLE, NotBegun
 
 
 class AsyncPipe:
@@ -27,11 +34,21 @@ class AsyncPipe:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
+    @property
+    def is_reusable(self) -> bool:
+        return self._websocket.subprotocol == REUSABLE
+
+    def is_quiet(self) -> bool:
+        return self._websocket.state is State.OPEN
+
+    def drop(self) -> None:
+        self._websocket.transport.abort()  # a closing handshake would wait behind input that nobody reads
+
     async def begin(self, visit: Visit | None) -> None:
         """Returns when the host says READY."""
         if visit is not None:
             with suppress(ConnectionClosed):  # a refusal may be waiting
-                await self._websocket.send(visit.model_dump_json().encode())
+                await self._websocket.send(visit.model_dump_json())
         require_ready(await self.receive())
 
     async def send(self, frame: Frame) -> None:
@@ -46,12 +63,12 @@ class AsyncPipe:
         try:
             return frame_of(await self._websocket.recv(decode=False))
         except ConnectionClosed as end:
-            if end.rcvd is None or end.rcvd.code != CloseCode.NORMAL_CLOSURE:
-                raise TaskcellError(LOST) from None
-            return None
+            ending = end.rcvd
+        require_orderly(ending)
+        return None
 
     async def close(self) -> None:
-        self._websocket.transport.abort()  # a closing handshake would wait behind input that nobody reads
+        self.drop()
         await self._websocket.wait_closed()
 
 
@@ -60,7 +77,9 @@ class _Connect(connect):
         return exc  # the token is for this address alone
 
 
-async def open_pipe(connection: Connection[AsyncCarrier], path: str, visit: Visit | None) -> AsyncPipe:
+async def open_pipe(
+    connection: Connection[AsyncCarrier], path: str, visit: Visit | None, *, reusable: bool = False
+) -> AsyncPipe:
     """Only the handshake is ever repeated, since a command must not run twice."""
 
     async def shake_hands() -> ClientConnection:
@@ -72,6 +91,7 @@ async def open_pipe(connection: Connection[AsyncCarrier], path: str, visit: Visi
                 return await _Connect(
                     f"{address.url('ws')}/v1{path}",
                     additional_headers=connection.headers,
+                    subprotocols=offered(reusable),
                     proxy=None,
                     compression=None,
                     open_timeout=HANDSHAKE,
@@ -84,7 +104,13 @@ async def open_pipe(connection: Connection[AsyncCarrier], path: str, visit: Visi
             except (OSError, InvalidHandshake) as error:
                 raise httpx.ConnectError(str(error)) from error
 
-    pipe = AsyncPipe(await connection.persist(shake_hands))
+    if reusable and (spare := connection.spares.take(path)):
+        with suppress(NotBegun):
+            return await _begun(spare, visit)
+    return await _begun(AsyncPipe(await connection.persist(shake_hands)), visit)
+
+
+async def _begun(pipe: AsyncPipe, visit: Visit | None) -> AsyncPipe:
     try:
         await pipe.begin(visit)
     except BaseException:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from typing import Self
 
 from taskcell.core.errors import TaskcellError
@@ -51,9 +51,15 @@ class AsyncSandbox(SandboxCalls[AsyncCarrier]):
         env: Mapping[str, str] | None = None,
     ) -> Completed:
         stdout, stderr = HeadAndTail(MAX_OUTPUT), HeadAndTail(MAX_OUTPUT)
-        async with self.start(command, cwd=cwd, env=env) as process:
+        short = isinstance(stdin, bytes) and len(stdin) <= CHUNK
+        async with AsyncExitStack() as undo:
+            pipe = await self._visit(exec_visit(command, cwd, env, None), reusable=short)
+            process = AsyncProcess(await undo.enter_async_context(pipe))
             process.feed([stdin] if isinstance(stdin, bytes) else stdin)
-            code = await process.wait(stdout.add, stderr.add)
+            code = await process.wait(stdout.add, stderr.add)  # which ends the feeding too
+            if pipe.is_reusable:
+                undo.pop_all()
+                self._connection.spares.keep(self._visit_path, pipe)
         return Completed(code, bytes(stdout), bytes(stderr))
 
     @asynccontextmanager
@@ -87,8 +93,8 @@ class AsyncSandbox(SandboxCalls[AsyncCarrier]):
                 task.cancel()
             await asyncio.gather(*carrying, return_exceptions=True)
 
-    async def _visit(self, visit: Visit) -> AsyncPipe:
-        return await open_pipe(self._connection, self._visit_path, visit)
+    async def _visit(self, visit: Visit, *, reusable: bool = False) -> AsyncPipe:
+        return await open_pipe(self._connection, self._visit_path, visit, reusable=reusable)
 
     async def _run(self, argv: Sequence[str], stdin: Iterable[bytes], stdout: Sink, stderr: Sink) -> int:
         async with self.start(argv) as process:

@@ -4,6 +4,7 @@ The blocking client of `websockets` reads nothing while one of its sends waits, 
 command that echoes a large input. So this drives the library's protocol over a socket itself.
 """
 
+import select
 import socket
 import threading
 from collections import deque
@@ -13,10 +14,11 @@ from typing import Self
 
 import httpx
 from websockets.client import ClientProtocol
-from websockets.frames import CloseCode, Opcode
+from websockets.frames import Close, CloseCode, Opcode
 from websockets.frames import Frame as Message
 from websockets.http11 import Response
 from websockets.protocol import Event, State
+from websockets.typing import Subprotocol
 from websockets.uri import parse_uri
 
 from taskcell.core.errors import TaskcellError
@@ -26,6 +28,7 @@ from taskcell_api.carriers import BlockingCarrier
 from taskcell_api.connection import Connection
 from taskcell_api.messages import error_of
 from taskcell_api.sandboxes.streams import Stream, dial
+from taskcell_api.spares import DIAL_ANEW, REUSABLE, NotBegun
 
 CHUNK = 64 * KIB
 
@@ -36,9 +39,11 @@ HANDSHAKE = 60.0  # seconds
 class BlockingPipe:
     """Any thread may send while one receives. Closing it ends the visit, and kills its command."""
 
-    def __init__(self, stream: Stream, uri: str) -> None:
+    def __init__(self, stream: Stream, uri: str, *, reusable: bool) -> None:
         self._stream = stream
-        self._protocol = ClientProtocol(parse_uri(uri), max_size=MAX_PAYLOAD + 1)
+        self._protocol = ClientProtocol(
+            parse_uri(uri), subprotocols=offered(reusable), max_size=MAX_PAYLOAD + 1
+        )
         self._events: deque[Event] = deque()
         self._using_protocol = threading.Lock()  # never held while waiting
         self._sending = threading.Lock()
@@ -48,6 +53,15 @@ class BlockingPipe:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @property
+    def is_reusable(self) -> bool:
+        return self._protocol.subprotocol == REUSABLE
+
+    def is_quiet(self) -> bool:
+        waiting = select.poll()
+        waiting.register(self._stream.socket, select.POLLIN)
+        return not (self._events or waiting.poll(0))
 
     def shake_hands(self, headers: Mapping[str, str]) -> None:
         request = self._protocol.connect()
@@ -67,7 +81,7 @@ class BlockingPipe:
         """Returns when the host says READY."""
         if visit is not None:
             with suppress(ConnectionError):  # a refusal may be waiting
-                self._send(visit.model_dump_json().encode())
+                self._send(visit.model_dump_json().encode(), as_text=True)
         require_ready(self.receive())
 
     def send(self, frame: Frame) -> None:
@@ -82,8 +96,7 @@ class BlockingPipe:
                 content += message.data
                 if message.fin:
                     return frame_of(content)
-        if (ending := self._protocol.close_rcvd) is None or ending.code != CloseCode.NORMAL_CLOSURE:
-            raise TaskcellError(LOST)
+        require_orderly(self._protocol.close_rcvd)
         return None
 
     def close(self) -> None:
@@ -92,12 +105,14 @@ class BlockingPipe:
         with self._sending:
             self._stream.socket.close()
 
-    def _send(self, content: bytes) -> None:
+    drop = close
+
+    def _send(self, content: bytes, *, as_text: bool = False) -> None:
         with self._sending:
             with self._using_protocol:
                 if self._protocol.state is not State.OPEN:
                     raise ConnectionResetError("the visit has ended")
-                self._protocol.send_binary(content)
+                (self._protocol.send_text if as_text else self._protocol.send_binary)(content)
                 data = b"".join(self._protocol.data_to_send())  # with any pongs, which nobody waits for
             try:
                 self._stream.write(data)
@@ -120,7 +135,9 @@ class BlockingPipe:
         return self._events.popleft()
 
 
-async def open_pipe(connection: Connection[BlockingCarrier], path: str, visit: Visit | None) -> BlockingPipe:
+async def open_pipe(
+    connection: Connection[BlockingCarrier], path: str, visit: Visit | None, *, reusable: bool = False
+) -> BlockingPipe:
     """Only the handshake is ever repeated, since a command must not run twice. Any thread may call this."""
 
     async def connect() -> BlockingPipe:
@@ -128,7 +145,7 @@ async def open_pipe(connection: Connection[BlockingCarrier], path: str, visit: V
         address = connection.address()
         async with connection.explaining():
             try:
-                pipe = BlockingPipe(dial(address), f"{address.url('ws')}/v1{path}")
+                pipe = BlockingPipe(dial(address), f"{address.url('ws')}/v1{path}", reusable=reusable)
             except OSError as error:
                 raise httpx.ConnectError(str(error)) from error
             with ExitStack() as undo:
@@ -137,11 +154,22 @@ async def open_pipe(connection: Connection[BlockingCarrier], path: str, visit: V
                 undo.pop_all()
         return pipe
 
+    if reusable and (spare := connection.spares.take(path)):
+        with suppress(NotBegun):
+            return _begun(spare, visit)
+    return _begun(await connection.persist(connect), visit)
+
+
+def _begun(pipe: BlockingPipe, visit: Visit | None) -> BlockingPipe:
     with ExitStack() as undo:
-        pipe = undo.enter_context(await connection.persist(connect))
+        undo.push(pipe)
         pipe.begin(visit)
         undo.pop_all()
     return pipe
+
+
+def offered(reusable: bool) -> list[Subprotocol] | None:
+    return [Subprotocol(REUSABLE)] if reusable else None
 
 
 def refusal(response: Response) -> TaskcellError:
@@ -154,6 +182,11 @@ def frame_of(message: bytes) -> Frame:
     if frame.tag is Tag.ERROR:
         raise TaskcellError(frame.read(Error).message)
     return frame
+
+
+def require_orderly(ending: Close | None) -> None:
+    if ending is None or ending.code != CloseCode.NORMAL_CLOSURE:
+        raise NotBegun(LOST) if ending and ending.code == DIAL_ANEW else TaskcellError(LOST)
 
 
 def require_ready(first: Frame | None) -> None:

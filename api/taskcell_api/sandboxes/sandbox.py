@@ -1,7 +1,7 @@
 """A sandbox, as a program that blocks holds it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import Self
 
 from taskcell.core.text import HeadAndTail
@@ -9,7 +9,7 @@ from taskcell.core.visits import Terminal, Visit
 from taskcell_api.carriers import BlockingCarrier, finish
 from taskcell_api.sandboxes.calls import MAX_OUTPUT, Completed, SandboxCalls, exec_visit, port_visit
 from taskcell_api.sandboxes.forwarding import forwarding
-from taskcell_api.sandboxes.pipe import BlockingPipe, open_pipe
+from taskcell_api.sandboxes.pipe import CHUNK, BlockingPipe, open_pipe
 from taskcell_api.sandboxes.process import Process, Sink
 
 __all__ = ["MAX_OUTPUT", "Sandbox"]
@@ -50,9 +50,21 @@ class Sandbox(SandboxCalls[BlockingCarrier]):
     ) -> Completed:
         """Run a command to its end. `start` streams its output instead."""
         stdout, stderr = HeadAndTail(MAX_OUTPUT), HeadAndTail(MAX_OUTPUT)
-        with self.start(command, cwd=cwd, env=env) as process:
-            process.feed([stdin] if isinstance(stdin, bytes) else stdin)
+        # A thread that fed a long input might still be sending when the next command had begun.
+        short = stdin if isinstance(stdin, bytes) and len(stdin) <= CHUNK else None
+        with ExitStack() as undo:
+            visit = exec_visit(command, cwd, env, None)
+            process = Process(pipe := undo.enter_context(self._visit(visit, reusable=short is not None)))
+            if short is None:
+                process.feed([stdin] if isinstance(stdin, bytes) else stdin)
+            else:
+                with suppress(ConnectionError):  # `wait` says how it ended
+                    process.write(short)
+                process.close_input()
             code = process.wait(stdout.add, stderr.add)
+            if pipe.is_reusable:
+                undo.pop_all()
+                self._connection.spares.keep(self._visit_path, pipe)
         return Completed(code, bytes(stdout), bytes(stderr))
 
     def forward(
@@ -62,8 +74,8 @@ class Sandbox(SandboxCalls[BlockingCarrier]):
         visit = port_visit(port, local_port)
         return forwarding(lambda: self._visit(visit), local_port, notify)
 
-    def _visit(self, visit: Visit) -> BlockingPipe:
-        return finish(open_pipe(self._connection, self._visit_path, visit))
+    def _visit(self, visit: Visit, *, reusable: bool = False) -> BlockingPipe:
+        return finish(open_pipe(self._connection, self._visit_path, visit, reusable=reusable))
 
     async def _run(self, argv: Sequence[str], stdin: Iterable[bytes], stdout: Sink, stderr: Sink) -> int:
         with self.start(argv) as process:

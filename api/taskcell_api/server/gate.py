@@ -8,6 +8,7 @@ import hashlib
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
+from functools import partial
 
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -49,9 +50,21 @@ class Gate:
             if (refusal := problem_of(error)) is None:
                 raise
             return await as_shown(request, refusal)(scope, receive, send)
+        if scope["type"] == "websocket":
+            request.state.passes_again = partial(self._passes_again, request)
         if not (caller.token or caller.session) or scope.get("method", "GET") != "GET":
             return await self._app(scope, receive, send)  # a change that has begun is never cut short
         return await while_authenticated(self._app, scope, receive, send, lambda: self._authenticate(request))
+
+    async def _passes_again(self, request: HTTPConnection) -> bool:
+        """For a further visit over one WebSocket. A caller who is refused dials anew, and then hears why."""
+        try:
+            self._count(await self._authenticate(request))
+        except Exception as error:
+            if problem_of(error) is None:
+                raise
+            return False
+        return True
 
     async def _identify(self, request: HTTPConnection) -> Caller:
         """Behind a load balancer all callers share an address, so its failures must lock out no good token.

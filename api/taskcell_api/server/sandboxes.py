@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, WebSocket
 
 from taskcell.core.errors import Conflict
+from taskcell.core.visits import Visit
 from taskcell_api.bodies import CloseRequest
 from taskcell_api.server.routes import Authenticated, Backed, NamedTask
 from taskcell_api.server.sockets import accepted
@@ -58,5 +59,9 @@ async def close_sandbox(
 
 @router.websocket("/tasks/{task}/visit")
 async def visit(websocket: WebSocket, view: NamedTask, caller: Authenticated, backing: Backed) -> None:
-    async with accepted(websocket) as pipe:
-        await backing.sandboxes.visit(caller, view, await pipe.opening(), pipe, "api")
+    # A task's run may be another by the next visit. A sandbox has only one.
+    async with accepted(websocket, reusable=view.spec.sandbox is not None) as pipe:
+        asked: Visit | None = await pipe.opening()
+        while asked:
+            await backing.sandboxes.visit(caller, view, asked, pipe, "api")
+            asked = await pipe.further_visit(websocket.state.passes_again)
