@@ -12,11 +12,12 @@ from taskcell.core.units import MIB
 from taskcell.vm.guest import Command, connect
 from taskcell_guest.wire import VERSION
 from taskcell_guest.wire.channel import MAX_STREAMS
-from taskcell_guest.wire.frames import Frame, Kind
+from taskcell_guest.wire.frames import MAX_PAYLOAD, Frame, Kind
 from taskcell_guest.wire.link import Link
 from taskcell_guest.wire.messages import Tag
 from taskcell_guest.wire.stream import WINDOW
 
+FULL_WINDOW = [Frame(Kind.DATA, 2, bytes(MAX_PAYLOAD))] * (WINDOW // MAX_PAYLOAD)
 OPEN_MODEL = Frame(Kind.OPEN, 2, b"model\0")
 
 
@@ -98,7 +99,7 @@ async def test_a_guest_that_never_answers_is_given_up_with_its_console(dies, sai
 @pytest.mark.parametrize(
     ("frames", "said"),
     [
-        ([OPEN_MODEL, Frame(Kind.DATA, 2, bytes(WINDOW)), Frame(Kind.DATA, 2, b"x")], "overran its window"),
+        ([OPEN_MODEL, *FULL_WINDOW, Frame(Kind.DATA, 2, b"x")], "overran its window"),
         ([OPEN_MODEL, Frame(Kind.CREDIT, 2, b"\0\0\0\1")], "credit for more"),
         ([OPEN_MODEL, Frame(Kind.EOF, 2), Frame(Kind.DATA, 2, b"x")], "after the end"),
         ([OPEN_MODEL, OPEN_MODEL], "not free"),

@@ -2,6 +2,7 @@
 
 One byte stream carries many streams, which either side may open. From the bottom up:
 
+    backlog      a queue of bytes that seldom copies them
     frames       bytes <-> frames; no I/O
     descriptor   the only code that reads or writes a file descriptor
     link         frames over a descriptor, with a bounded send queue
@@ -14,5 +15,5 @@ Nothing here trusts its peer. What a peer can make us hold is bounded by `MAX_ST
 frame and the send queue.
 """
 
-VERSION = 1
+VERSION = 2
 VSOCK_PORT = 1024

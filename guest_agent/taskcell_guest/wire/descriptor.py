@@ -2,6 +2,9 @@
 
 import asyncio
 import os
+from collections.abc import Callable
+
+_WORTH_A_TURN = 64 * 1024  # bytes; joining such a piece to the next would cost more than a turn of the loop
 
 
 class Descriptor:
@@ -23,9 +26,11 @@ class Descriptor:
         pieces: list[bytes] = []
         try:
             # A virtio port gives one page for each call, and a turn of the loop costs far more than a call.
-            while limit and not self.closed and (piece := os.read(self.fd, min(limit, 65536))):
+            while limit and not self.closed and (piece := os.read(self.fd, limit)):
                 pieces.append(piece)
                 limit -= len(piece)
+                if len(piece) > _WORTH_A_TURN:
+                    break
         except BlockingIOError:
             if not pieces:
                 return None
@@ -41,11 +46,11 @@ class Descriptor:
             if (data := self.read_now(limit)) is not None:
                 return data
 
-    def write_now(self, data: bytes | bytearray | memoryview) -> int:
+    def write_now(self, *pieces: bytes | bytearray | memoryview) -> int:
         if self.closed:
             raise BrokenPipeError
         try:
-            return os.write(self.fd, data)
+            return os.writev(self.fd, pieces)
         except BlockingIOError:
             return 0
 
@@ -75,6 +80,15 @@ class Descriptor:
         finally:
             if not self.closed:
                 self._loop.remove_writer(self.fd)
+
+    def on_readable(self, callback: Callable[[], object] | None) -> None:
+        """Holds until called with None. Cheaper than `readable` for each read; do not mix the two."""
+        if self.closed:
+            return
+        if callback:
+            self._loop.add_reader(self.fd, callback)
+        else:
+            self._loop.remove_reader(self.fd)
 
     def close(self) -> None:
         if self.closed:

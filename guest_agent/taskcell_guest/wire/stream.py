@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from taskcell_guest.wire.frames import Frame, Kind, ProtocolError
+from taskcell_guest.wire.backlog import Backlog
+from taskcell_guest.wire.frames import MAX_PAYLOAD, Frame, Kind, ProtocolError
 from taskcell_guest.wire.link import Link
 
-WINDOW = 256 * 1024  # bytes that may be sent and not yet read
-CHUNK = 64 * 1024  # the most in one frame, so that streams take turns
+WINDOW = 1024 * 1024  # bytes that may be sent and not yet read
+CHUNK = 64 * 1024  # what a read takes, unless it says otherwise
 _CREDIT_STEP = WINDOW // 4
 MAX_PEEK = WINDOW - _CREDIT_STEP  # what a sender can always deliver without further credit
 _MAX_REASON = 500
@@ -34,25 +35,25 @@ class Stream:
         self._number = number
         self._link = link
         self._on_close = on_close
-        self._buffer = bytearray()
+        self._buffer = Backlog()
         self._unacknowledged = 0  # read, but not yet credited to the peer
         self._credit = WINDOW
         self._wrote_eof = False
         self._closed = False
         self._failure: Callable[[], Exception] | None = None
-        self._changed = asyncio.Event()
+        # One event for each kind of waiter, so that a frame wakes only the task that it concerns.
+        self._arrived, self._credited, self._ended = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._writing = asyncio.Lock()
 
     async def peek(self, count: int) -> bytes:
         """The next `count` bytes, left unread. Fewer only at the end. `count` is at most `MAX_PEEK`."""
         await self._fill(count)
-        return bytes(self._buffer[:count])
+        return b"".join(self._buffer.front(count))
 
     async def read(self, limit: int = CHUNK) -> bytes:
         """Up to `limit` bytes, or b"" at the end."""
         await self._fill(1)
-        data = bytes(self._buffer[:limit])
-        del self._buffer[:limit]
+        data = self._buffer.take(limit)
         self._unacknowledged += len(data)
         if self._unacknowledged >= _CREDIT_STEP:
             self._send(Kind.CREDIT, self._unacknowledged.to_bytes(4))
@@ -73,13 +74,15 @@ class Stream:
         async with self._writing:
             sent = 0
             while sent < len(data):
-                await self._until(lambda: self._credit > 0)
+                while not (self._credit or self._closed):
+                    self._credited.clear()
+                    await self._credited.wait()
                 await self._link.room()
                 if self._failure:
                     raise self._failure()
                 if self._closed or self._wrote_eof:
                     raise StreamClosed(self.reason or "the stream is closed")
-                piece = data[sent : sent + min(self._credit, CHUNK)]
+                piece = data[sent : sent + min(self._credit, MAX_PAYLOAD)]
                 self._send(Kind.DATA, piece)
                 self._credit -= len(piece)
                 sent += len(piece)
@@ -96,7 +99,7 @@ class Stream:
 
     async def wait_closed(self) -> None:
         """Returns once either side has closed the stream, or the channel has ended."""
-        await self._until(lambda: False)
+        await self._ended.wait()
 
     def deliver(self, frame: Frame) -> None:
         """For the channel: take in a frame from the peer."""
@@ -104,21 +107,23 @@ class Stream:
             case Kind.DATA:
                 if self.complete:
                     raise ProtocolError("data came after the end of a stream")
-                if len(self._buffer) + self._unacknowledged + len(frame.payload) > WINDOW:
+                if self._buffer.size + self._unacknowledged + len(frame.payload) > WINDOW:
                     raise ProtocolError("a stream overran its window")
-                self._buffer += frame.payload
+                self._buffer.add(frame.payload)
+                self._arrived.set()
             case Kind.CREDIT:
                 self._credit += int.from_bytes(frame.payload[:4])
                 if len(frame.payload) != 4 or self._credit > WINDOW:
                     raise ProtocolError("a stream got credit for more than it sent")
+                self._credited.set()
             case Kind.EOF:
                 self.complete = True
+                self._arrived.set()
             case Kind.CLOSE:
                 self.reason = frame.payload[:_MAX_REASON].decode(errors="replace")
                 self._end()
             case _:
                 raise ProtocolError(f"{frame.kind.name} came on an open stream")
-        self._changed.set()
 
     def fail(self, failure: Callable[[], Exception]) -> None:
         """For the channel: it has ended."""
@@ -132,15 +137,13 @@ class Stream:
     def _end(self) -> None:
         if not self._closed:
             self._closed = True
-            self._changed.set()
+            for event in (self._arrived, self._credited, self._ended):
+                event.set()
             self._on_close()
 
     async def _fill(self, count: int) -> None:
-        await self._until(lambda: len(self._buffer) >= count or self.complete)
-        if self._failure and len(self._buffer) < count and not self.complete:
+        while self._buffer.size < count and not (self.complete or self._closed):
+            self._arrived.clear()
+            await self._arrived.wait()
+        if self._failure and self._buffer.size < count and not self.complete:
             raise self._failure()
-
-    async def _until(self, condition: Callable[[], bool]) -> None:
-        while not (self._closed or condition()):
-            self._changed.clear()
-            await self._changed.wait()

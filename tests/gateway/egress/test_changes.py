@@ -6,6 +6,7 @@ import pytest
 
 from taskcell.core.events.network import EgressAllowed, EgressEnded
 from taskcell.policy.document import Policy
+from taskcell_guest.wire.stream import WINDOW
 from tests.support.gates import everything, until
 from tests.support.switches import PERSON, answer, pending
 
@@ -104,4 +105,4 @@ async def test_a_guest_that_does_not_read_makes_the_host_stop_reading(gateway, p
     assert await rig.curl("http://api.test/") == "ok"
     stream.close()
     await until(lambda: len(rig.journal.of(EgressEnded)) == 2)
-    assert max(event.received for event in rig.journal.of(EgressEnded)) < 1_000_000
+    assert max(event.received for event in rig.journal.of(EgressEnded)) < 2 * WINDOW

@@ -2,11 +2,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from taskcell_guest.wire.frames import MAX_ENCODED, MAX_PAYLOAD, Frame, Kind, Noise, Parser
+from taskcell_guest.wire.frames import BOUNDARY, MAX_ENCODED, MAX_PAYLOAD, Frame, Kind, Noise, Parser
 
-# Mostly the bytes that stuffing gives a meaning to.
-awkward = st.lists(st.sampled_from(b"\xc0\xc1\x01\x02\x00") | st.integers(0, 255), max_size=60).map(bytes)
-numbers = st.integers(0, 2**32 - 1) | st.sampled_from([0xC0C1C0C1, 0xC102C101])
+# Mostly the bytes that framing gives a meaning to.
+STEM = BOUNDARY[:-1]
+meaningful = st.sampled_from([BOUNDARY, STEM, STEM + b"\xfd", STEM[:2], STEM[2:], STEM[4:], b"\xfb", b"\xfd"])
+awkward = st.lists(meaningful | st.binary(max_size=3), max_size=12).map(b"".join)
+numbers = st.integers(0, 2**32 - 1) | st.just(int.from_bytes(STEM[:4]))
 frames = st.builds(Frame, st.sampled_from(Kind), numbers, awkward)
 
 
@@ -27,7 +29,7 @@ def test_a_frame_is_found_after_any_garbage(garbage, frame, step):
 
 @given(frames, frames, st.data())
 def test_half_a_frame_is_noise_and_spares_the_next(first, second, data):
-    cut = data.draw(st.integers(2, len(bytes(first)) - 3))
+    cut = data.draw(st.integers(len(BOUNDARY) + 1, len(bytes(first)) - len(BOUNDARY) - 1))
     noise, found = parse(bytes(first)[:cut] + bytes(second), 7)
     assert isinstance(noise, Noise)
     assert found == second
@@ -44,9 +46,9 @@ def test_a_payload_cannot_pass_for_a_frame(inner):
     assert parse(bytes(outer), 3) == [outer]
 
 
-def test_the_largest_frame_fits_even_if_every_byte_is_stuffed():
-    frame = Frame(Kind.DATA, 0xC0C0C0C0, b"\xc0" * MAX_PAYLOAD)
-    assert parse(bytes(frame), 65536) == [frame]
+def test_the_largest_frame_fits_even_if_all_of_it_is_escaped():
+    frame = Frame(Kind.DATA, 1, (STEM * MAX_PAYLOAD)[:MAX_PAYLOAD])
+    assert parse(bytes(frame), 65536) == parse(bytes(frame), len(bytes(frame)) - 1) == [frame]
     with pytest.raises(ValueError, match="do not fit"):
         bytes(Frame(Kind.DATA, 1, bytes(MAX_PAYLOAD + 1)))
 
