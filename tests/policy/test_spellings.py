@@ -4,7 +4,7 @@ from contextlib import suppress
 from urllib.parse import unquote
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from taskcell.policy.addresses import address_allowed, beside_a_mirror
@@ -166,6 +166,19 @@ def test_any_path_is_refused_or_settles(raw):
         return
     assert normalise_path(path) == path
     assert not {".", ".."} & set(unquote(path).replace("\\", "/").split("/"))
+
+
+@given(paths | st.text("/aZ0._~-é", max_size=12))
+@example("/a" * 129)
+@example("/" + "a" * 8192)
+def test_the_shortcut_for_plain_paths_changes_nothing(raw):
+    def outcome(read):
+        try:
+            return read(raw.partition("?")[0])
+        except ValueError as error:
+            return str(error)
+
+    assert outcome(Readings.of) == outcome(Readings.of_any)
 
 
 @given(paths)

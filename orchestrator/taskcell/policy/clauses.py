@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from taskcell.core.actions import Phase
 from taskcell.policy.names import HostPattern, Target
@@ -32,13 +33,18 @@ class Clause:
         """It is about some requests only."""
         return self.methods is not None or self.paths is not None
 
-    @property
+    @cached_property
+    def text(self) -> str:
+        """Its rule, as one would write it in a policy file."""
+        return str(self.rule)
+
+    @cached_property
     def to(self) -> Target | None:
         if self.endpoint:
             return self.endpoint.to
         return Target.from_authority(self.rule.to) if self.rule.to else None
 
-    @property
+    @cached_property
     def named(self) -> bool:
         return self.endpoint.named if self.endpoint else bool(self.rule.to or self.host.service)
 

@@ -9,6 +9,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 _TOKEN = re.compile(r"\\.|\[[!^]?+.[^\]]{0,200}+\]|.", re.DOTALL)
@@ -72,7 +73,7 @@ class PathPatterns:
 
     def __init__(self, patterns: Iterable[str], *, guarding: bool) -> None:
         self._groups = [
-            _Group.of([pattern.removeprefix("!") for pattern in group], taken, loose=taken == guarding)
+            _Group.of(tuple(pattern.removeprefix("!") for pattern in group), taken, loose=taken == guarding)
             for taken, group in itertools.groupby(patterns, lambda pattern: not pattern.startswith("!"))
         ]
 
@@ -102,8 +103,9 @@ class _Group:
     files: re.Pattern[str]
     links: re.Pattern[str]
 
-    @classmethod
-    def of(cls, patterns: Sequence[str], taken: bool, *, loose: bool) -> Self:
+    @staticmethod
+    @lru_cache(maxsize=32)  # every task asks for the default patterns, several times
+    def of(patterns: tuple[str, ...], taken: bool, *, loose: bool) -> "_Group":
         files, links = [], []
         for pattern in patterns:
             if segments := _segments(_fold(pattern) if loose else pattern):
@@ -111,7 +113,7 @@ class _Group:
                 links.append(_expression(segments))
                 if taken and loose:
                     links += _folders_on_the_way(segments)
-        return cls(
+        return _Group(
             taken, loose, *(re.compile("|".join(each) or "(?!)", re.DOTALL) for each in (files, links))
         )
 

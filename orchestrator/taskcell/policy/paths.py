@@ -15,6 +15,8 @@ MAX_READINGS = 16
 _UNRESERVED = frozenset(string.ascii_letters + string.digits + "-._~")
 _ESCAPE = re.compile(r"%([0-9A-Fa-f]{2})")
 _STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
+# Most paths: no escape, parameter, empty segment or leading dot, so every server reads them alike.
+_PLAIN = re.compile(r"(?:/[\w~-][\w.~-]*)*/?", re.ASCII)
 _HIDDEN_DOTS = re.compile(r"/\.\.?(?:%20)*(?:/|$)|%00")
 
 
@@ -54,7 +56,16 @@ class Readings:
 
     @classmethod
     def of(cls, raw: str) -> "Readings":
-        path = _normal_form(raw.partition("?")[0])
+        path = raw.partition("?")[0]
+        if 0 < len(path) <= MAX_LENGTH and path.count("/") <= MAX_SEGMENTS and _PLAIN.fullmatch(path):
+            exact, loose = tuple(path.split("/")[1:]), tuple(path.lower().split("/")[1:])
+            return cls(path, frozenset([exact]), frozenset([_trimmed(loose)]))
+        return cls.of_any(path)
+
+    @classmethod
+    def of_any(cls, raw: str) -> "Readings":
+        """The same for a path with no query, the long way."""
+        path = _normal_form(raw)
         exact = frozenset(tuple(map(_decode, form.split("/")[1:])) for form in _forms(path))
         loose = frozenset(tuple(part.casefold() for part in _trimmed(parts)) for parts in exact)
         return cls(path, exact, loose)

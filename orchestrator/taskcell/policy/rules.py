@@ -1,7 +1,8 @@
 """One version of a policy, compiled into decisions. The order of its rules never changes an effect."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from pydantic import JsonValue
 
@@ -21,6 +22,7 @@ from taskcell.policy.tools import decide_tool
 __all__ = ["Decision", "Inspect", "Rules"]
 
 _BY_CEILING = "the operator's ceiling does not allow it"
+_REMEMBERED_TARGETS = 256
 
 
 class Rules:
@@ -39,6 +41,7 @@ class Rules:
         self._clauses = [clause for rule, why in rules for clause in clauses_of(rule, registries, why)]
         self._secrets = [(secret, [*map(HostPattern.parse, secret.hosts)]) for secret in policy.secrets]
         self._grants = frozenset(grant.sha256 for grant in policy.grants)
+        self._clauses_for = lru_cache(_REMEMBERED_TARGETS)(self._select)  # asked again for each request
 
     def connection(self, phase: Phase, target: Target) -> Decision | Inspect:
         """Inspect only where a request could be decided differently, or needs a secret or login."""
@@ -49,12 +52,12 @@ class Rules:
         if whole.effect == "deny" and not opening:
             return whole
         if guard := next((clause for clause in touching if clause.partial), None):
-            why = f"the rule {guard.rule} needs to see each request"
-            return Inspect(why, Decision("deny", f"{why}, and this is not HTTP", str(guard.rule)))
+            why = f"the rule {guard.text} needs to see each request"
+            return Inspect(why, Decision("deny", f"{why}, and this is not HTTP", guard.text))
         covered = any(not clause.partial for clause in opening)
         for clause in opening:
             if clause.partial and (not covered or clause.to or (clause.endpoint and clause.endpoint.login)):
-                return Inspect(f"the rule {clause.rule} needs to see each request", whole)
+                return Inspect(f"the rule {clause.text} needs to see each request", whole)
         if secrets := self.secrets_for(target, tls=True):
             return Inspect(f"the secret {secrets[0]} is bound to it", whole)
         return whole
@@ -99,7 +102,7 @@ class Rules:
             return self.request(action.phase, target, action.method, action.path)
         return self.connection(action.phase, target)
 
-    def _clauses_for(self, phase: Phase, target: Target) -> tuple[list[Clause], list[Clause]]:
+    def _select(self, phase: Phase, target: Target) -> tuple[Sequence[Clause], Sequence[Clause]]:
         opening = [each for each in self._clauses if each.opens(phase, target) and self._within(each, target)]
         return opening, [clause for clause in self._clauses if clause.touches(phase, target)]
 
@@ -119,7 +122,7 @@ class Rules:
             each for each in touching if (each.touches_request(request) if request else not each.partial)
         ]
         if denial := next((clause for clause in touching if clause.rule.deny), None):
-            return Decision("deny", denial.why, str(denial.rule))
+            return Decision("deny", denial.why, denial.text)
         if not opening and not self._ceiling.permits(target):
             return Decision("deny", _BY_CEILING)
         if not opening and (self.policy.network.default == "deny" or phase == "check"):
@@ -136,8 +139,8 @@ class Rules:
             registry=next(filter(None, (each.rule.registry for each in serving)), None),
         )
         if deciding := sorted(touching, key=lambda clause: clause.rule.approver != "human") or opening:
-            rule, why = deciding[0].rule, deciding[0].why
-            decision = replace(decision, effect=rule.effect, why=why, rule=str(rule), approver=rule.approver)
+            rule, why, text = deciding[0].rule, deciding[0].why, deciding[0].text
+            decision = replace(decision, effect=rule.effect, why=why, rule=text, approver=rule.approver)
         if decision.effect == "allow":
             return decision
 

@@ -10,7 +10,7 @@ from taskcell.gateway.egress.messages import names
 from taskcell.gateway.egress.opening import Opening, Speech
 from taskcell.gateway.egress.pace import alongside
 from taskcell.gateway.egress.peers import Client
-from taskcell.gateway.egress.pipes import PIECE, TlsPipe, pump
+from taskcell.gateway.egress.pipes import HAUL, PIECE, TlsPipe, pump
 from taskcell.gateway.egress.requests import Requests
 from taskcell.gateway.egress.warden import Permit, Warden
 from taskcell.policy.names import Target, is_address
@@ -96,7 +96,7 @@ class Connection:
         with suppress(BrokenPipeError, ConnectionResetError):  # the server's last words are still delivered
             while data:
                 await upstream.pipe.write(data)
-                data = await self._guest.read(PIECE)
+                data = await self._guest.read(HAUL)
                 if opening.speech is None:
                     opening.feed(data)
                     if opening.speech is Speech.HTTP:

@@ -46,9 +46,11 @@ class Mask:
         return self._cover(data, data)
 
     def feed(self, data: bytes) -> bytes:
+        if not self._forms:
+            return data
         raw = self._held + data
         masked = self._cover(raw, self._held_masked + data)
-        cut = min((_unfinished(raw, form) for form in self._forms), default=len(raw))
+        cut = min(_unfinished(raw, form) for form in self._forms)
         self._held, self._held_masked = raw[cut:], masked[cut:]
         return masked[:cut]
 

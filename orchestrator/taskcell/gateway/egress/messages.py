@@ -45,7 +45,7 @@ class Head:
 
 def request_head(request: h11.Request, target: Target) -> Head:
     """Raises `Refused` unless the request can be read in one way only, as one for `target`."""
-    values = dict(request.headers)
+    values = {name.lower(): value for name, value in request.headers.raw_items()}
     chunked = b"transfer-encoding" in values
     if request.http_version not in (b"1.0", b"1.1") or len(request.method) > MAX_METHOD:
         raise Refused("the request is not HTTP/1.1 or HTTP/1.0", 400)
@@ -76,7 +76,7 @@ def response_head(
 ) -> h11.Response | h11.InformationalResponse:
     """With a `mask`, it describes the body as it will be once decoded."""
     dropped = {b"transfer-encoding", b"alt-svc"}  # h11 frames the body again; HTTP/3 has no way out
-    if any(name == b"transfer-encoding" for name, _ in response.headers):
+    if any(name.lower() == b"transfer-encoding" for name, _ in response.headers.raw_items()):
         dropped.add(b"content-length")
     if mask:
         if response.status_code == 206:
@@ -95,14 +95,15 @@ def response_head(
 def _end_to_end(
     message: h11.Request | h11.Response | h11.InformationalResponse, dropped: set[bytes]
 ) -> Fields:
+    fields = message.headers.raw_items()
     named = {
         token.strip()
-        for name, value in message.headers
-        if name == b"connection"
+        for name, value in fields
+        if name.lower() == b"connection"
         for token in value.lower().split(b",")
     }
     unwanted = _HOP_BY_HOP | dropped | (named - _FRAMING)
-    return [(name, value) for name, value in message.headers.raw_items() if name.lower() not in unwanted]
+    return [field for field in fields if field[0].lower() not in unwanted]
 
 
 def _require_agreement(authority: bytes, target: Target) -> None:

@@ -9,6 +9,7 @@ from taskcell.gateway.egress.pipes import PIECE
 from taskcell.gateway.http import MAX_HEAD, ByteStream
 
 _EVENTS_A_TURN = 16  # a buffer full of one-byte chunks must not keep the event loop
+_END = h11.EndOfMessage()
 
 
 class _Peer:
@@ -23,7 +24,7 @@ class _Peer:
             event = self.http.next_event()
         except h11.RemoteProtocolError as error:
             raise self._malformed(error) from None
-        return event if isinstance(event, h11.Event) else None
+        return None if isinstance(event, type) else event  # NEED_DATA and PAUSED are classes
 
     async def receive(self) -> h11.Event:
         self._events += 1
@@ -35,7 +36,7 @@ class _Peer:
 
     def encode(self, event: h11.Event) -> bytes:
         # Trailers are left behind: they are headers that nothing has checked.
-        return self.http.send(h11.EndOfMessage() if isinstance(event, h11.EndOfMessage) else event) or b""
+        return self.http.send(_END if type(event) is h11.EndOfMessage else event) or b""
 
     def next_cycle(self) -> bool:
         """False if the connection can carry no more."""

@@ -14,6 +14,7 @@ from taskcell.core.units import KIB
 from taskcell.gateway.http import ByteStream
 
 PIECE = 64 * KIB
+HAUL = 256 * KIB  # a piece of what is passed on unread
 
 
 class SocketPipe:
@@ -58,6 +59,7 @@ class TlsPipe:
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._incoming.write(early)
         self._tls = context.wrap_bio(self._incoming, self._outgoing, server_name is None, server_name)
+        self._over = False  # close_notify has come
 
     async def handshake(self) -> None:
         while True:
@@ -72,6 +74,9 @@ class TlsPipe:
 
     async def read(self, limit: int, /) -> bytes:
         data = b""
+        # Asking OpenSSL only to hear that it has nothing costs as much as decrypting a request.
+        if not (self._incoming.pending or self._tls.pending() or self._over or await self._fill()):
+            return data
         while len(data) < limit:
             try:
                 piece = self._tls.read(limit - len(data))
@@ -79,9 +84,11 @@ class TlsPipe:
                 if data or not await self._fill():
                     break
             except ssl.SSLZeroReturnError:
+                self._over = True
                 break
             else:
                 data += piece
+                self._over = not piece
                 if not (piece and self._incoming.pending):
                     break
         return data
@@ -105,5 +112,5 @@ class TlsPipe:
 
 
 async def pump(source: ByteStream, sink: ByteStream) -> None:
-    while data := await source.read(PIECE):
+    while data := await source.read(HAUL):
         await sink.write(data)
