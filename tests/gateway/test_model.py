@@ -3,7 +3,7 @@
 import asyncio
 import json
 import socket
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from types import SimpleNamespace
 
 import httpx
@@ -13,7 +13,9 @@ from pydantic import SecretStr
 from taskcell.core.errors import LogUnavailable, RunFailure
 from taskcell.core.events.model import ModelFailed, ModelRefused, ModelRequested, ModelResponded, Reply
 from taskcell.core.providers import Model
-from taskcell.gateway import faults
+from taskcell.core.result import TokenUse
+from taskcell.gateway import faults, relay
+from taskcell.gateway.canned import canned_reply
 from taskcell.gateway.model import MAX_CALLS, ModelRoute
 from taskcell.gateway.model_request import MAX_BODY
 from taskcell.gateway.transcript import request_body
@@ -140,6 +142,40 @@ async def test_a_resent_conversation_is_stored_once_and_its_entry_does_not_grow(
     assert len(long.model_dump_json()) == len(short.model_dump_json())
     assert len(set(g.journal.blobs) - before) == 2 * 200 + 1  # a message and its link; the new stream
     assert [request_body(e, g.journal.blobs.get) for e in (short, long)] == [r.body for r in g.model.requests]
+
+
+async def test_a_resent_conversation_reaches_the_journal_no_second_time():
+    first, second, other = ({"role": "user", "content": words} for words in ("one", "two", "other"))
+    conversations = [[first, second], [first, second], [other, second], [first, second, first]]
+    async with gateway(Forever(Say("hi"))) as g:
+        put, offered = g.journal.put_blob, []
+        g.journal.put_blob = lambda content: offered.append(content) or put(content)
+        for messages in conversations:
+            await g.ask(messages=messages)
+
+    assert len(offered) == len(set(offered))
+    logged = [request_body(event, g.journal.blobs.get) for event in g.journal.of(ModelRequested)]
+    assert [body["messages"] for body in logged] == conversations
+
+
+@pytest.mark.parametrize(("ending", "connections"), [(b"0\r\n\r\n", 1), (b"", 2), (b"not a chunk\r\n", 2)])
+async def test_the_providers_connection_is_kept_only_if_its_reply_ends_well(ending, connections, monkeypatch):
+    monkeypatch.setattr(relay, "_END_SECONDS", 30 if ending else 0.01)
+    events, writers = b"".join(canned_reply("messages", "hi", [], TokenUse())), []
+
+    async def provider(reader, writer):
+        writers.append(writer)
+        with suppress(asyncio.IncompleteReadError), closing(writer):
+            while await reader.readuntil(b'"hello"}]}'):
+                writer.write(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n")
+                writer.write(b"%x\r\n%b\r\n%b" % (len(events), events, ending))
+
+    async with (
+        await asyncio.start_server(provider, "127.0.0.1", 0) as server,
+        gateway(url=f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}") as g,
+    ):
+        assert [(await g.ask()).content for _ in range(2)] == [events] * 2
+    assert (len(writers), len(g.journal.of(ModelResponded))) == (connections, 2)
 
 
 @pytest.mark.parametrize(

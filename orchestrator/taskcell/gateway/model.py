@@ -30,7 +30,7 @@ from taskcell.gateway.model_request import MAX_BODY, ModelRequest, admit, key_he
 from taskcell.gateway.quota import QuotaJournal
 from taskcell.gateway.redaction import Redactor
 from taskcell.gateway.relay import JSON_HEADERS, Relay
-from taskcell.gateway.transcript import log_request
+from taskcell.gateway.transcript import Transcript
 from taskcell.gateway.upstream import client_for
 from taskcell.policy.document import Policy
 
@@ -95,6 +95,7 @@ class ModelRoute:
         self._key = SecretStr(key.get_secret_value().strip())
         self._redactor = Redactor(self._key)
         self._journal = QuotaJournal(journal, "The model's traffic")
+        self._transcript = Transcript(self._journal, self._redactor, model)
         self._slots = asyncio.Semaphore(MAX_CALLS)
         self._numbers = itertools.count(1)
         self._refusals = itertools.count(1)
@@ -163,8 +164,7 @@ class ModelRoute:
         digest = hashlib.sha256(request.body).digest()
         if (call := self._failed.pop(digest, None)) is None:
             call = _Call(next(self._numbers))
-            url = self._base_url + request.path
-            await log_request(self._journal, self._redactor, call.number, self._model, url, request)
+            await self._transcript.log(call.number, self._base_url + request.path, request)
         try:
             await self._keep_trying(guest, request, call)
         finally:

@@ -33,6 +33,7 @@ _PROVIDER_SIDE_FIELDS = (
 )
 _OTHER_MODEL_FIELDS = ("models", "fallbacks")
 _ATTACHMENT_FIELDS = ("file_data", "file_id", "image", "video")  # some servers take a URL in these
+_LOGGED_APART = ("messages", "system", "tools")
 _GUEST_SIDE_TOOLS = (None, "custom", "function")
 
 
@@ -78,14 +79,19 @@ def admit(model: Model, head: RequestHead, body: bytes, *, provider_tools: bool)
         for name in _PASSED_HEADERS:
             if _PLAIN_VALUE.fullmatch(value := head.headers.get(name, "")):
                 headers[name] = value
+    messages = tuple(map(compact, fields["messages"]))
+    parts = {
+        name: b"[%b]" % b",".join(messages) if name == "messages" else compact(value)
+        for name, value in fields.items()
+    }
     return ModelRequest(
         path,
         headers,
-        body=compact(fields),
-        messages=tuple(map(compact, fields.pop("messages"))),
-        system=compact(fields.pop("system")) if "system" in fields else None,
-        tools=compact(fields.pop("tools")) if "tools" in fields else None,
-        settings=compact(fields),
+        body=_object_of(parts),
+        messages=messages,
+        system=parts.get("system"),
+        tools=parts.get("tools"),
+        settings=_object_of({name: part for name, part in parts.items() if name not in _LOGGED_APART}),
         streamed=streamed,
     )
 
@@ -94,6 +100,10 @@ def key_header(model: Model, key: SecretStr) -> Mapping[str, str]:
     if model.provider.wire == "messages":
         return {"x-api-key": key.get_secret_value()}
     return {"authorization": f"Bearer {key.get_secret_value()}"}
+
+
+def _object_of(parts: Mapping[str, bytes]) -> bytes:
+    return b"{%b}" % b",".join([compact(name) + b":" + part for name, part in parts.items()])
 
 
 def _check(model: Model, fields: dict[str, Any]) -> None:
@@ -123,15 +133,12 @@ def _refuse_provider_side(fields: dict[str, Any]) -> None:
 
 def _links_out(content: object, name: str = "") -> bool:
     """Servers differ in their kinds of block, so this goes by the names of fields, at any depth."""
-    match content:
-        case str() if name == "url" or name.endswith("_url"):
+    if isinstance(content, str):
+        if name == "url" or name.endswith("_url"):
             return not content.startswith("data:")
-        case str() if name in _ATTACHMENT_FIELDS:
-            return "://" in content[:100]
-        case list():
-            return any(_links_out(item, name) for item in content)
-        case dict():
-            # A tool call's own arguments are only text to the provider.
-            skipped = "input" if content.get("type") == "tool_use" else None
-            return any(_links_out(item, key.casefold()) for key, item in content.items() if key != skipped)
-    return False
+        return name in _ATTACHMENT_FIELDS and "://" in content[:100]
+    if isinstance(content, dict):
+        # A tool call's own arguments are only text to the provider.
+        skipped = "input" if content.get("type") == "tool_use" else None
+        return any(_links_out(item, key.casefold()) for key, item in content.items() if key != skipped)
+    return isinstance(content, list) and any(_links_out(item, name) for item in content)

@@ -1,8 +1,8 @@
 """One attempt at a model call: the provider's stream, passed to the guest event by event."""
 
 import asyncio
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager, suppress
 
 import httpx
 
@@ -18,6 +18,7 @@ from taskcell.gateway.whole import whole_reply
 
 MAX_STREAM = 64 * MIB
 _MAX_ERROR = 64 * KIB
+_END_SECONDS = 0.05  # from the last event to the end of the response
 JSON_HEADERS = (("content-type", "application/json"), ("connection", "close"))
 _HEADERS = (("content-type", "text/event-stream"), ("connection", "close"))
 
@@ -35,7 +36,7 @@ class Relay:
     async def run(self, client: httpx.AsyncClient, request: httpx.Request) -> None:
         """Passes on all but the event that ends the reply. Raises `Fault` unless the reply was whole."""
         try:
-            async with aclosing(await client.send(request, stream=True)) as response:
+            async with _sent(client, request) as response:
                 if response.status_code != 200:
                     raise Fault.from_response(
                         response.status_code, response.headers, await self._error(response)
@@ -63,8 +64,10 @@ class Relay:
                 for event in redactor.feed(raw):
                     self._take(event)
                 if self.reader.ended:
+                    await _read_to_the_end(raw_events)
                     return
                 await self._pass_on()
+                await asyncio.sleep(0)  # so that it leaves before the events behind it are parsed
         for event in redactor.flush():
             self._take(event)
         # Some OpenAI-compatible servers end cleanly after the finish reason, with no last event.
@@ -92,6 +95,25 @@ class Relay:
             if len(body) > 2 * _MAX_ERROR:
                 break
         return self._redactor.content(bytes(body))[:_MAX_ERROR]  # cut last, so that no half key is left
+
+
+@asynccontextmanager
+async def _sent(client: httpx.AsyncClient, request: httpx.Request) -> AsyncIterator[httpx.Response]:
+    response = await client.send(request, stream=True)
+    try:
+        yield response
+    finally:
+        await response.aclose()
+        # httpx ties the two in a cycle, which would keep the request's body until a full collection.
+        response.stream = httpx.ByteStream(b"")
+
+
+async def _read_to_the_end(raw_events: AsyncIterator[bytes]) -> None:
+    """Only then is the connection kept, which spares the next call a TCP and a TLS handshake."""
+    with suppress(TimeoutError, httpx.HTTPError, Fault):
+        async with asyncio.timeout(_END_SECONDS):
+            async for _ in raw_events:
+                await asyncio.sleep(0)
 
 
 async def _raw_events(response: httpx.Response) -> AsyncGenerator[bytes, None]:

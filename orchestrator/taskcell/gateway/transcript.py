@@ -1,7 +1,9 @@
 """How a model request is kept in the log, and how to get it back."""
 
+import asyncio
+import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from taskcell.core.events.model import Link, ModelRequested
@@ -11,29 +13,46 @@ from taskcell.gateway.guest_json import compact
 from taskcell.gateway.model_request import ModelRequest
 from taskcell.gateway.redaction import Redactor
 
+_MESSAGES_A_TURN = 500  # of the event loop, which other runs share
 
-async def log_request(
-    journal: Journal, redactor: Redactor, call: int, model: Model, url: str, request: ModelRequest
-) -> None:
-    async def put(part: bytes) -> str:
-        # The guest cannot know the key, unless the repository itself holds a copy.
-        return await journal.put_blob(redactor.content(part))
 
-    link = ""
-    for message in request.messages:
-        link = await journal.put_blob(compact({"message": await put(message), "previous": link or None}))
-    await journal.append(
-        ModelRequested(
-            call=call,
-            model=str(model),
-            url=redactor.text(url),
-            messages=len(request.messages),
-            conversation=link,
-            system=await put(request.system) if request.system else None,
-            tools=await put(request.tools) if request.tools else None,
-            settings=await put(request.settings),
+class Transcript:
+    """A run's requests. A message that is resent after the same ones costs one hash, and no write."""
+
+    def __init__(self, journal: Journal, redactor: Redactor, model: Model) -> None:
+        self._journal = journal
+        self._redactor = redactor
+        self._model = model
+        self._links: dict[tuple[str, bytes], str] = {}  # by the link before, and the message's digest
+
+    async def log(self, call: int, url: str, request: ModelRequest) -> None:
+        await self._journal.append(
+            ModelRequested(
+                call=call,
+                model=str(self._model),
+                url=self._redactor.text(url),
+                messages=len(request.messages),
+                conversation=await self._chain(request.messages),
+                system=await self._put(request.system) if request.system else None,
+                tools=await self._put(request.tools) if request.tools else None,
+                settings=await self._put(request.settings),
+            )
         )
-    )
+
+    async def _chain(self, messages: Iterable[bytes]) -> str:
+        link = ""
+        for count, message in enumerate(messages, 1):
+            if (step := (link, hashlib.sha256(message).digest())) not in self._links:
+                content = compact({"message": await self._put(message), "previous": link or None})
+                self._links[step] = await self._journal.put_blob(content)
+            link = self._links[step]
+            if count % _MESSAGES_A_TURN == 0:
+                await asyncio.sleep(0)
+        return link
+
+    async def _put(self, part: bytes) -> str:
+        # The guest cannot know the key, unless the repository itself holds a copy.
+        return await self._journal.put_blob(self._redactor.content(part))
 
 
 def request_body(event: ModelRequested, read_blob: Callable[[str], bytes]) -> dict[str, Any]:

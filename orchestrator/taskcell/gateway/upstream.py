@@ -9,9 +9,10 @@ from urllib.parse import urlsplit
 
 import httpx
 
+from taskcell.core.authorities import CA_FILE_VARIABLES
+
 # A reasoning model may say nothing for minutes. Node's fetch gives up after 300 s, and we should be first.
 _TIMEOUT = httpx.Timeout(280, connect=15, write=120)
-_CA_FILES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
 
 def client_for(url: str, environment: Mapping[str, str] = os.environ) -> httpx.AsyncClient:
@@ -41,7 +42,7 @@ def trust(environment: Mapping[str, str]) -> ssl.SSLContext:
     """Blocks while it loads certificates: certifi's, the system's, and those that the environment names."""
     context = httpx.create_ssl_context(trust_env=False)
     context.load_default_certs()  # where a company adds its own
-    for variable in _CA_FILES:
+    for variable in CA_FILE_VARIABLES:
         if os.path.isfile(path := environment.get(variable, "")):
             context.load_verify_locations(path)
     if os.path.isdir(folder := environment.get("SSL_CERT_DIR", "")):
