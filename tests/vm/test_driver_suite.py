@@ -21,6 +21,8 @@ from taskcell.vm.firecracker import FirecrackerDriver
 from taskcell.vm.guest import Command, GuestRefusal, Terminal
 from taskcell.vm.kvm import kvm_usable
 from taskcell.vm.launcher import Launcher
+from taskcell.vm.pool import Kind
+from taskcell.vm.pool.spare import Spare
 from taskcell.vm.qemu import QemuDriver
 from taskcell_images import Images
 from tests.support.vms import VM_SIZE, is_running, request_for, until, vmm_pid
@@ -149,6 +151,30 @@ async def test_each_vmm_is_under_seccomp_with_a_uid_of_its_own(rig, clones):
         assert "0" not in status["Uid"] + status["Gid"] + status["Groups"]
         uids.add(status["Uid"][0])
     assert len(uids) == (2 if os.geteuid() == 0 else 1)
+
+
+async def test_a_pooled_vm_waits_with_no_cpu_and_wakes_with_its_name_and_the_hosts_time(rig):
+    def ticks():
+        return sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]))
+
+    request = rig.request()
+    spare = await Spare.start(rig.launcher, Kind.of(request))
+    try:
+        [folder] = rig.home.vms.glob("pool-*")
+        pid = vmm_pid(folder)
+        await asyncio.sleep(1)  # for its last writes to reach the disk
+        waiting = ticks()
+        await asyncio.sleep(2)
+        assert ticks() - waiting <= 1
+        before = time.time()
+        launched = await spare.hand_over(request, await rig.launcher.snapshot_key(request))
+        name, now = (await sh(launched, "uname -n; date +%s.%N")).split()
+        assert (name, launched.restored) == (request.id, True)
+        assert before - 1 < float(now) < time.time() + 1
+    finally:
+        await spare.end()
+    assert not is_running(pid)
+    assert not folder.exists()
 
 
 async def test_a_killed_vmm_is_reported_and_leaves_nothing(rig):

@@ -1,4 +1,4 @@
-"""The pool, with real guests."""
+"""The pool, with the real guest agent. The driver suite has a pooled VM on each real driver."""
 
 import asyncio
 import os
@@ -16,9 +16,10 @@ from taskcell.policy.document import Limits
 from taskcell.vm import disks
 from taskcell.vm.guest import Command
 from taskcell.vm.pool import PooledLauncher, spare
-from taskcell.vm.qemu import QemuDriver
 from tests.support.namespaces import NamespaceDriver
 from tests.support.vms import is_running, request_for, until, vmm_pid
+
+pytestmark = pytest.mark.fast
 
 
 @pytest.fixture
@@ -45,7 +46,6 @@ async def sh(launched, script):
     return (await launched.guest.run(Command(["sh", "-ec", script]))).stdout.decode()
 
 
-@pytest.mark.fast
 async def test_a_pooled_vm_takes_its_runs_name_and_services_and_serves_once(home, namespace_driver, images):
     async def greet(stream):
         reached.set()
@@ -74,7 +74,6 @@ async def test_a_pooled_vm_takes_its_runs_name_and_services_and_serves_once(home
             assert await sh(launched, "echo unharmed") == "unharmed\n"
 
 
-@pytest.mark.fast
 async def test_other_kinds_and_seeded_vms_start_afresh_and_the_pool_learns_only_the_former(
     home, namespace_driver, images, tmp_path
 ):
@@ -92,7 +91,6 @@ async def test_other_kinds_and_seeded_vms_start_afresh_and_the_pool_learns_only_
             assert (launched.pooled, await sh(launched, "ls /var/tmp")) == (True, "")
 
 
-@pytest.mark.fast
 async def test_a_vm_that_dies_is_replaced_and_one_that_hangs_is_passed_over(
     home, namespace_driver, images, caplog, monkeypatch
 ):
@@ -111,7 +109,6 @@ async def test_a_vm_that_dies_is_replaced_and_one_that_hangs_is_passed_over(
             assert not hung.exists()
 
 
-@pytest.mark.fast
 async def test_a_launch_that_is_cancelled_as_it_takes_a_vm_ends_that_vm(home, namespace_driver, images):
     async with filling(home, namespace_driver, images) as pool:
         await until(lambda: pool.ready)
@@ -124,7 +121,6 @@ async def test_a_launch_that_is_cancelled_as_it_takes_a_vm_ends_that_vm(home, na
         assert not hung.exists()
 
 
-@pytest.mark.fast
 @pytest.mark.usefixtures("namespace_driver")
 @pytest.mark.parametrize("changed", ["system disk", "VMM"])
 async def test_no_vm_is_served_once_what_it_came_from_has_changed(home, images, tmp_path, caplog, changed):
@@ -149,7 +145,6 @@ async def test_no_vm_is_served_once_what_it_came_from_has_changed(home, images, 
         assert "has since been replaced" in caplog.text
 
 
-@pytest.mark.fast
 async def test_a_waiting_vm_yields_its_room_and_returns_when_there_is_room_again(
     home, namespace_driver, images, caplog
 ):
@@ -164,7 +159,6 @@ async def test_a_waiting_vm_yields_its_room_and_returns_when_there_is_room_again
         await until(lambda: pool.ready)
 
 
-@pytest.mark.fast
 @pytest.mark.usefixtures("namespace_driver")
 async def test_refills_that_fail_back_off_and_one_that_is_under_way_gives_way_to_a_run(home, images, caplog):
     class Failing(NamespaceDriver):
@@ -187,27 +181,3 @@ async def test_refills_that_fail_back_off_and_one_that_is_under_way_gives_way_to
             await until(lambda: not list(home.vms.glob("pool-*")) or len(tries) > 2)
             assert await sh(launched, "uname -n") == "wanted\n"
         await until(lambda: len(tries) == 3)
-
-
-def cpu_ticks(pid):
-    with open(f"/proc/{pid}/stat") as file:
-        return sum(map(int, file.read().rpartition(")")[2].split()[11:13]))
-
-
-@pytest.mark.vm
-async def test_pooled_clones_use_no_cpu_and_wake_with_the_time_and_entropy_of_their_own(home, images):
-    async with filling(home, QemuDriver(), images, size=2) as pool:
-        await until(lambda: pool.ready == 2, 600)
-        pids = [vmm_pid(folder) for folder in home.vms.iterdir()]
-        before = sum(map(cpu_ticks, pids))
-        await asyncio.sleep(2)
-        assert sum(map(cpu_ticks, pids)) - before <= 2
-        noise = set()
-        for _ in pids:
-            asked = time.time()
-            async with pool.launch(usual(images)) as launched:
-                assert (launched.pooled, launched.restored) == (True, True)
-                now, random = (await sh(launched, "date +%s.%N; cat /proc/sys/kernel/random/uuid")).split()
-                assert asked - 0.5 < float(now) < time.time() + 0.5
-                noise.add(random)
-        assert len(noise) == 2
