@@ -13,12 +13,12 @@ from sqlmodel import Session
 
 from taskcell.core.task import TaskSpec
 from taskcell.fleet.database import postgres_engine
-from taskcell.fleet.leases import Host, Leases
-from taskcell.fleet.queue import Sender, migrate_queue
 from taskcell.fleet.records import Records
-from taskcell.fleet.rounds import note_handed_over, play_round
-from taskcell.fleet.sessions import Sessions
+from taskcell.fleet.scheduling.leases import Host, Leases
+from taskcell.fleet.scheduling.queue import Sender, migrate_queue
+from taskcell.fleet.scheduling.rounds import note_handed_over, play_round
 from taskcell.fleet.tables.runs import HostRow
+from taskcell.fleet.workers.sessions import Sessions
 from tests.support.buckets import Minio
 from tests.support.fleets import running_fleet
 from tests.support.postgres import running_postgres

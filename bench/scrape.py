@@ -10,8 +10,8 @@ from prometheus_client import generate_latest
 from sqlalchemy import insert
 
 from taskcell.fleet.database import migrate, postgres_engine, sqlite_engine
-from taskcell.fleet.hosts import Hosts
-from taskcell.fleet.metrics import FleetCollector
+from taskcell.fleet.monitoring.metrics import FleetCollector
+from taskcell.fleet.scheduling.hosts import Hosts
 from taskcell.fleet.tables.runs import HostRow, RunRow, TaskRow
 
 TASKS, QUEUED, HOSTS = 100_000, 1000, 100

@@ -7,19 +7,17 @@ from pydantic import AfterValidator, ConfigDict, Field, SecretStr, model_validat
 
 from taskcell.core.approvals import Channel, Choice
 from taskcell.core.principal import plain_name
+from taskcell.core.shell import VARIABLE_NAME
 from taskcell.core.task import Line, OneOrMany, TaskSpec
 from taskcell.core.units import Duration
 from taskcell.core.value import Value
-from taskcell.fleet.access.views import (
-    Name,
-    Priority,
-)
-from taskcell.fleet.callers import Caller, Scope
+from taskcell.fleet.access.callers import Caller, Scope
+from taskcell.fleet.access.views import Name, Priority
 from taskcell.policy.document import Policy
 from taskcell.policy.network import SecretHost
 from taskcell_api.wire import CONSOLE_PORTS, TOKEN_LIFETIME
 
-Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,127}$")]
+Variable = Annotated[str, Field(pattern=f"^{VARIABLE_NAME}$")]
 Credential = Annotated[SecretStr, Field(max_length=8192)]
 SettingName = Annotated[str, Field(pattern=r"^[^=\x00]{1,512}$")]
 SettingValue = Annotated[str, Field(pattern=r"^[^\x00]*$", max_length=32_768)]

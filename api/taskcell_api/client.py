@@ -27,11 +27,11 @@ from taskcell_api.calls.tasks import TaskCalls
 from taskcell_api.calls.tokens import TokenCalls
 from taskcell_api.calls.uploads import UploadCalls
 from taskcell_api.calls.webhooks import Webhooks
-from taskcell_api.carriers import AsyncCarrier, BlockingCarrier, finish
-from taskcell_api.connection import C
-from taskcell_api.endpoint import Endpoint
-from taskcell_api.messages import path_of
-from taskcell_api.remote_connection import PATIENCE
+from taskcell_api.transport.carriers import AsyncCarrier, BlockingCarrier, finish
+from taskcell_api.transport.connection import C
+from taskcell_api.transport.endpoint import Endpoint
+from taskcell_api.transport.messages import path_of
+from taskcell_api.transport.remote_connection import PATIENCE
 from taskcell_api.wire import ServerInfo, State, TaskView
 
 if TYPE_CHECKING:

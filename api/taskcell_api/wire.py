@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field
 from taskcell.core.approvals import Approval
 from taskcell.core.principal import Principal
 from taskcell.core.value import Value
+from taskcell.fleet.access.callers import Scope
 from taskcell.fleet.access.views import (
     CallerView,
     IssuedToken,
@@ -20,7 +21,6 @@ from taskcell.fleet.access.views import (
     TokenList,
     TokenView,
 )
-from taskcell.fleet.callers import Scope
 from taskcell.fleet.views import Accepted, PolicyView, SandboxView, State, TaskPage, TaskView
 
 __all__ = [

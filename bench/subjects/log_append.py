@@ -10,8 +10,8 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from bench.rows import Figure
 from bench.entries import routine_event
+from bench.rows import Figure
 from bench.trial import Trial
 from taskcell.core.home import Home
 from taskcell.proof import Log, Signer, read_entries

@@ -26,7 +26,7 @@ from taskcell.core.task import TaskSpec
 from taskcell.delivery.local import LocalRepository
 from taskcell.delivery.workbench import Workbench
 from taskcell.proof import read_entries, verify
-from taskcell.run.workspace import Workspace
+from taskcell.run.guests.workspace import Workspace
 from taskcell.vm.driver import Driver
 from taskcell.vm.guest import Command, Guest
 from taskcell.vm.launcher import Launcher

@@ -14,7 +14,7 @@ from taskcell.gateway.model import ModelRoute
 from taskcell.gateway.registries import RegistrySet
 from taskcell.proof.keys import Signer
 from taskcell.proof.log import Log
-from taskcell.run.switch import Switch
+from taskcell.run.oversight.switch import Switch
 from taskcell.vm.channel import HostChannel, Service
 from taskcell_guest.wire.link import Link
 from tests.support.switches import switch_for

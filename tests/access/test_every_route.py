@@ -13,8 +13,8 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from taskcell.core.task import TaskSpec
-from taskcell_api.server import scopes
 from taskcell_api.server.app import create_app
+from taskcell_api.server.guards import scopes
 from tests.support.cookies import Browser
 from tests.support.oci import shell_layer, write_layout
 from tests.support.origins import serving

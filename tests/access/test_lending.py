@@ -6,13 +6,13 @@ from pydantic import SecretStr
 from taskcell.core.errors import BadInput, Conflict
 from taskcell.core.remote import Remote
 from taskcell.core.task import TaskSpec
+from taskcell.fleet.access.callers import Forbidden
 from taskcell.fleet.access.destinations import Binding
 from taskcell.fleet.access.lending import lend
 from taskcell.fleet.access.projects import Projects
 from taskcell.fleet.access.secrets import Secrets, StoredSecret
+from taskcell.fleet.access.vault import Vault
 from taskcell.fleet.access.views import ProjectSettings
-from taskcell.fleet.callers import Forbidden
-from taskcell.fleet.vault import Vault
 from taskcell.policy.document import Policy
 from tests.support.records import SOMEONE, database, execute, files_holding
 

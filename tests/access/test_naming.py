@@ -5,9 +5,9 @@ from contextlib import nullcontext
 import pytest
 
 from taskcell.core.task import TaskSpec
+from taskcell.fleet.access.callers import Forbidden
 from taskcell.fleet.access.naming import require_listed_services, require_listed_task
 from taskcell.fleet.access.views import ProjectSettings, ProjectView
-from taskcell.fleet.callers import Forbidden
 from taskcell.policy.document import Policy
 
 PROJECT = ProjectView(

@@ -7,13 +7,13 @@ import httpx
 import pytest
 
 from taskcell.core.home import Home
-from taskcell.fleet.callers import Caller
+from taskcell.fleet.access.callers import Caller
+from taskcell.fleet.access.tokens import Tokens
 from taskcell.fleet.database import postgres_engine
-from taskcell.fleet.objects import BucketObjects
-from taskcell.fleet.tokens import Tokens
+from taskcell.fleet.storage.objects import BucketObjects
 from taskcell.policy.operator import Place
 from taskcell_api.server.app import create_app
-from taskcell_api.server.peers import authenticate_token
+from taskcell_api.server.guards.peers import authenticate_token
 from tests.support.projects import refusal
 from tests.support.records import SOMEONE, database
 from tests.support.repos import git_bytes, make_repo

@@ -1,4 +1,4 @@
-from taskcell_api.server.rates import Allowances
+from taskcell_api.server.guards.rates import Allowances
 
 
 def test_a_burst_is_allowed_then_the_rate_and_refusals_cost_nothing():

@@ -9,11 +9,11 @@ import pytest
 
 from taskcell.core.result import Denial
 from taskcell.core.text import printable
-from taskcell.fleet.redaction import RedactingFormatter
+from taskcell.fleet.monitoring.redaction import RedactingFormatter
 from taskcell_api.cli import grammar
 from taskcell_api.cli.dispatch import dispatch
-from taskcell_api.cli.ending import print_ending
 from taskcell_api.cli.terminal import Terminal
+from taskcell_api.cli.watching.ending import print_ending
 from taskcell_api.scripted_model import Call, Say
 from tests.support.repos import BUGGY
 from tests.support.tasks import scripted

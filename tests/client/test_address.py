@@ -1,8 +1,8 @@
 import pytest
 
 from taskcell.core.errors import BadInput
-from taskcell_api.address import address_of
 from taskcell_api.client import Client
+from taskcell_api.transport.address import address_of
 
 
 @pytest.mark.parametrize(

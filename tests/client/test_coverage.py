@@ -10,9 +10,9 @@ from taskcell.core.errors import Conflict, NotFound, TaskcellError
 from taskcell.core.task import TaskSpec
 from taskcell.policy.document import Policy
 from taskcell_api.client import AsyncClient, BatchTask, Client
-from taskcell_api.connection import Connection
 from taskcell_api.sandboxes import Sandbox
 from taskcell_api.sandboxes.async_sandbox import AsyncSandbox
+from taskcell_api.transport.connection import Connection
 from taskcell_api.wire import ProjectSettings
 from tests.support.oci import shell_layer, write_layout
 from tests.support.repos import FIX, branches, make_repo

@@ -6,7 +6,7 @@ import pytest
 
 from taskcell.core.errors import BadInput
 from taskcell.core.images import LocalImage
-from taskcell_api.layouts import as_archive
+from taskcell_api.calls.layouts import as_archive
 from tests.support.oci import entry, layer, write_layout
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from taskcell_api.patience import Interrupted, Patience, Unavailable
+from taskcell_api.transport.patience import Interrupted, Patience, Unavailable
 
 
 class Clock:

@@ -11,8 +11,8 @@ from pydantic import SecretStr
 from taskcell.core.errors import BadInput, TaskcellError
 from taskcell.core.task import TaskSpec
 from taskcell.core.visits import ExecVisit
-from taskcell_api import sse
 from taskcell_api.client import AsyncClient
+from taskcell_api.transport import sse
 from tests.support.fronts import HANG_UP, Answer, problem, scripted_server
 
 SPEC = TaskSpec(repo="https://forge.test/a/b", command="true")
@@ -99,7 +99,7 @@ def test_even_an_unsafe_request_waits_for_a_node_that_is_not_listening_yet(conne
             later.enter_context(scripted_server(Answer(body={"dry_run": False, "removed": []}), port=port))
             return 0
 
-        monkeypatch.setattr("taskcell_api.patience.Patience.pause_after", start_instead_of_pausing)
+        monkeypatch.setattr("taskcell_api.transport.patience.Patience.pause_after", start_instead_of_pausing)
         assert connect(f"http://127.0.0.1:{port}").gc().removed == ()
 
 

@@ -12,7 +12,7 @@ from taskcell.core.units import MIB
 from taskcell.core.visits import ExecVisit
 from taskcell_api import spares
 from taskcell_api.client import AsyncClient, Client
-from taskcell_api.connection import Connection
+from taskcell_api.transport.connection import Connection
 
 pytestmark = pytest.mark.fast
 

@@ -3,7 +3,7 @@
 import pytest
 
 from taskcell_api.cli import main
-from tests.support.postgres import free_port
+from tests.support.ports import free_port
 
 
 @pytest.fixture

@@ -22,16 +22,16 @@ from pydantic import BaseModel
 from taskcell.core import events
 from taskcell.core.events.base import Entry, Event
 from taskcell.fleet.access.views import ProjectSettings
-from taskcell.fleet.settings import FleetSettings
-from taskcell.fleet.webhook_views import ApprovalWaiting, RunFinished
+from taskcell.fleet.nodes.settings import FleetSettings
+from taskcell.fleet.webhooks.views import ApprovalWaiting, RunFinished
 from taskcell.policy.operator import OperatorConfig
 from taskcell.proof.acceptance import AcceptancePredicate
 from taskcell.proof.expectations import Expectations
 from taskcell.proof.statements import SealPredicate, VerdictPredicate
 from taskcell.run.project.file import ProjectFile
 from taskcell_api.cli import grammar
-from taskcell_api.cli.images import Recipe
-from taskcell_api.cli.submission import TaskFile
+from taskcell_api.cli.project.images import Recipe
+from taskcell_api.cli.submitting.submission import TaskFile
 from taskcell_api.client import AsyncClient, Client
 from taskcell_api.sandboxes.async_pipe import AsyncPipe
 from taskcell_api.sandboxes.async_process import AsyncProcess

@@ -15,29 +15,29 @@ from pydantic_core import to_jsonable_python
 from sqlalchemy import inspect
 
 from taskcell.core.documents import read_document
+from taskcell.fleet.access.callers import Caller
 from taskcell.fleet.access.policies import StoredPolicies
 from taskcell.fleet.access.projects import Projects
 from taskcell.fleet.access.secrets import Secrets
+from taskcell.fleet.access.tokens import Tokens
+from taskcell.fleet.access.trust import TrustedKeys
+from taskcell.fleet.access.vault import Vault
 from taskcell.fleet.access.views import ProjectSettings
-from taskcell.fleet.callers import Caller
 from taskcell.fleet.database import migrate, sqlite_engine
 from taskcell.fleet.images.names import ImageNames
-from taskcell.fleet.leases import Leases
-from taskcell.fleet.listing import Listing, TaskFilter
+from taskcell.fleet.nodes.settings import FleetSettings
+from taskcell.fleet.operations.listing import Listing, TaskFilter
 from taskcell.fleet.records import Records
-from taskcell.fleet.sessions import Sessions
-from taskcell.fleet.settings import FleetSettings
-from taskcell.fleet.tokens import Tokens
-from taskcell.fleet.trust import TrustedKeys
-from taskcell.fleet.upload_store import UploadStore
-from taskcell.fleet.vault import Vault
-from taskcell.fleet.webhooks import Webhooks
+from taskcell.fleet.scheduling.leases import Leases
+from taskcell.fleet.storage.upload_store import UploadStore
+from taskcell.fleet.webhooks.targets import Webhooks
+from taskcell.fleet.workers.sessions import Sessions
 from taskcell.policy.document import Policy
 from taskcell.policy.operator import OperatorConfig
 from taskcell.proof.expectations import Expectations
 from taskcell.run.project.file import ProjectFile
-from taskcell_api.cli.images import Recipe
-from taskcell_api.cli.task_list import read_task_file
+from taskcell_api.cli.project.images import Recipe
+from taskcell_api.cli.submitting.task_files import read_task_file
 from tests.support.records import HOST, SOMEONE, execute, start
 
 RELEASE = Path(__file__).with_name("frozen") / "release-1"

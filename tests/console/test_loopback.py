@@ -16,7 +16,7 @@ from tests.support.browser import console_link
 from tests.support.commands import Commands
 from tests.support.cookies import Browser
 from tests.support.fronts import Answer, scripted_server
-from tests.support.postgres import free_port
+from tests.support.ports import free_port
 from tests.support.projects import NO_VM, ok, refusal
 from tests.support.records import files_holding
 from tests.support.servers import eventually, running_server

@@ -11,9 +11,9 @@ import pytest
 from taskcell.core import upload as limits
 from taskcell.core.errors import BadInput, NotFound
 from taskcell.core.task import Base, TaskSpec
-from taskcell.fleet import uploads
 from taskcell.fleet.records import Records
-from taskcell.fleet.upload_store import KEPT
+from taskcell.fleet.storage import uploads
+from taskcell.fleet.storage.upload_store import KEPT
 from taskcell_api.courier.outbound import prepare
 from tests.courier.test_uploads import Store, bundle_of, fetched
 from tests.support.records import database, execute, new_task

@@ -5,7 +5,7 @@ import pytest
 from taskcell.core.errors import BadInput
 from taskcell.core.task import TaskSpec
 from taskcell_api.cli import grammar
-from taskcell_api.cli.submission import read_submission
+from taskcell_api.cli.submitting.submission import read_submission
 from taskcell_api.courier.outbound import prepare
 from tests.support.repos import git, make_repo
 

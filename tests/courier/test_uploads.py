@@ -16,13 +16,13 @@ from taskcell.delivery.local import LocalRepository
 from taskcell.delivery.packing import packing
 from taskcell.delivery.uploaded import UploadedRepository
 from taskcell.delivery.workbench import Workbench
-from taskcell.fleet import upload_store as module
-from taskcell.fleet.objects import FolderObjects, StoreUnavailable
 from taskcell.fleet.records import Records
-from taskcell.fleet.scratch import sweep_scratch
-from taskcell.fleet.upload_pins import UploadPins
-from taskcell.fleet.upload_store import KEPT
-from taskcell.fleet.uploads import Uploads
+from taskcell.fleet.storage import upload_store as module
+from taskcell.fleet.storage.objects import FolderObjects, StoreUnavailable
+from taskcell.fleet.storage.scratch import sweep_scratch
+from taskcell.fleet.storage.upload_pins import UploadPins
+from taskcell.fleet.storage.upload_store import KEPT
+from taskcell.fleet.storage.uploads import Uploads
 from tests.support.records import database, execute, new_task
 from tests.support.repos import BUGGY, commit, git, git_bytes, make_repo
 from tests.support.vms import until

@@ -20,7 +20,7 @@ from taskcell_api.cli import main
 from taskcell_api.enrol.release import Release
 from tests.support.commands import Commands, Ran
 from tests.support.fleets import running_fleet
-from tests.support.postgres import free_port
+from tests.support.ports import free_port
 from tests.support.repos import FIX, make_repo
 from tests.support.sshd import running_sshd
 

@@ -10,11 +10,11 @@ from string import Template
 import pytest
 
 from taskcell.core.home import Home
-from taskcell.fleet.settings import load_settings
+from taskcell.fleet.nodes.settings import load_settings
 from taskcell_api.cli import grammar
 from taskcell_api.enrol.installation import PACKAGES, UNITS
-from taskcell_api.server import health
-from taskcell_api.server.scopes import PREFIX
+from taskcell_api.server.guards.scopes import PREFIX
+from taskcell_api.server.routes import health
 from tests.support.programs import conda_program
 
 MODULE = Path(__file__).parents[2] / "terraform"

@@ -1,7 +1,7 @@
 import pytest
 
-from taskcell.fleet.leases import Leases
 from taskcell.fleet.records import Records
+from taskcell.fleet.scheduling.leases import Leases
 from tests.support.records import HOST, database
 
 

@@ -9,7 +9,7 @@ from taskcell.fleet.errors import Unavailable
 from taskcell.fleet.link.remote import RemoteControl
 from taskcell.fleet.link.server import answering
 from taskcell.fleet.link.tls import dialling_context, listening_context
-from taskcell.fleet.settings import FleetKey
+from taskcell.fleet.nodes.settings import FleetKey
 from tests.support.records import HOST, SOMEONE, execute, new_task, start
 
 KEY, OTHER_KEY = FleetKey(b"1" * 32), FleetKey(b"2" * 32)

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from taskcell.core.units import MIB
-from taskcell.run.equip import equip
+from taskcell.run.guests.equip import equip
 from taskcell.vm import disks
 from taskcell.vm.driver import VmSize, VmSpec
 from taskcell.vm.guest import Command, Exit, connect

@@ -11,8 +11,8 @@ import pytest
 
 from taskcell.core.home import Home
 from taskcell.vm.firecracker import kvm_usable
-from taskcell_api.local import LocalServer
 from taskcell_api.scripted_model import Call, Say, ScriptedModel
+from taskcell_api.transport.local_server import LocalServer
 from tests.lab.kvm import SMALL, needs_kvm
 from tests.support.repos import FIX, git, make_repo
 from tests.support.servers import eventually

@@ -17,7 +17,7 @@ from taskcell.core.home import Home
 from taskcell.policy.operator import load_config
 from taskcell.proof import Log, verify
 from taskcell.proof.anchor import anchoring, catch_up, compare, standing
-from taskcell_api.inheritance import login_variables
+from taskcell_api.transport.inheritance import login_variables
 from tests.support.bundles import ORIGIN, SIGNER, STRANGER, Anything, make_bundle
 from tests.support.servers import eventually
 

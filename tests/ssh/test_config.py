@@ -44,5 +44,6 @@ def test_a_damaged_host_key_is_named(tmp_path):
 
 
 def test_neither_the_server_nor_the_command_loads_paramiko():
-    code = "import sys, taskcell_api.server.app, taskcell_api.cli.ssh; sys.exit('paramiko' in sys.modules)"
+    code = "import sys, taskcell_api.server.app, taskcell_api.cli.sandbox.ssh; "
+    code += "sys.exit('paramiko' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

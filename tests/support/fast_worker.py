@@ -7,7 +7,8 @@ from taskcell_api.startup import start_quickly
 if __name__ == "__main__":
     start_quickly()
 
-    from taskcell_api.cli import grammar, nodes
+    from taskcell_api.cli import grammar
+    from taskcell_api.cli.fleet import nodes
     from taskcell_api.cli.terminal import Terminal
     from tests.support.namespaces import NamespaceDriver
 

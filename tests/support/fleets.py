@@ -14,7 +14,7 @@ from pydantic import SecretStr
 
 from taskcell.core.home import Home
 from taskcell_api.client import Client
-from tests.support.postgres import free_port
+from tests.support.ports import free_port
 from tests.support.servers import cli_environment, eventually
 
 _CHECKOUT = Path(__file__).parents[2]

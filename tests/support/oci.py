@@ -20,7 +20,7 @@ import pytest
 from taskcell.core.home import Home
 from taskcell_images.debian import Recipe
 from taskcell_images.shelf import Shelf
-from tests.support.postgres import free_port
+from tests.support.ports import free_port
 from tests.support.programs import conda_program
 from tests.support.servers import eventually
 

@@ -10,7 +10,7 @@ from importlib import resources
 from pathlib import Path
 from types import SimpleNamespace
 
-from taskcell.run.passes import Passes
+from taskcell.run.oversight.passes import Passes
 from taskcell.run.sandbox import provider
 from taskcell_api.scripted_model import Say, ScriptedModel
 from tests.support.streams import listening
@@ -33,13 +33,9 @@ async def provider_host(launcher, images, **policy):
     async with AsyncExitStack() as undo:
         launched = await undo.enter_async_context(launcher.launch(request_for(images)))
         undo.push_async_callback(run.switch.close)
-        session = SimpleNamespace(
-            guest=launched.guest, environment={**images.root.env, "A_TOKEN": "the-tasks"}
-        )
+        vm = SimpleNamespace(guest=launched.guest, environment={**images.root.env, "A_TOKEN": "the-tasks"})
         context = SimpleNamespace(passes=Passes())
-        stay = SimpleNamespace(
-            context=context, session=session, journal=run.journal, switch=run.switch, visit=1
-        )
+        stay = SimpleNamespace(context=context, vm=vm, journal=run.journal, switch=run.switch, visit=1)
 
         async def serve(stream):
             async def read(limit):

@@ -8,10 +8,10 @@ from taskcell.core.reasons import Reason
 from taskcell.core.result import Outcome, Result
 from taskcell.core.task import Base, TaskSpec
 from taskcell.fleet.database import migrate, postgres_engine, sqlite_engine
-from taskcell.fleet.leases import Host
 from taskcell.fleet.records import NewTask
-from taskcell.fleet.rounds import note_handed_over, play_round
-from taskcell.fleet.sessions import Duty, Sessions
+from taskcell.fleet.scheduling.leases import Host
+from taskcell.fleet.scheduling.rounds import note_handed_over, play_round
+from taskcell.fleet.workers.sessions import Duty, Sessions
 from taskcell.policy.document import Policy
 
 HOST = Host(id="host-a", isolation="qemu-emulated", max_runs=2)

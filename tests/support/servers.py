@@ -15,8 +15,8 @@ import pytest
 from taskcell.core.home import Home
 from taskcell.fleet.environment import settings_of
 from taskcell_api.client import Client
-from taskcell_api.inheritance import server_environment
-from taskcell_api.local import LocalServer
+from taskcell_api.transport.inheritance import server_environment
+from taskcell_api.transport.local_server import LocalServer
 
 _CHECKOUT = Path(__file__).parents[2]
 

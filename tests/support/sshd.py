@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.postgres import free_port
+from tests.support.ports import free_port
 
 _ACCOUNTS = """\
 root:*:0:0::/:/bin/sh

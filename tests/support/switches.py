@@ -9,8 +9,8 @@ from taskcell.core.task import TaskSpec
 from taskcell.policy.document import Policy
 from taskcell.policy.operator import OperatorConfig
 from taskcell.policy.registries import Registries
-from taskcell.run.halt import Halt
-from taskcell.run.switch import Switch
+from taskcell.run.oversight.halt import Halt
+from taskcell.run.oversight.switch import Switch
 from tests.support.journals import MemoryJournal
 
 PERSON = Principal(name="a-person", kind="person")

@@ -1,7 +1,7 @@
 """Running a script under the witness, and reading what it logged."""
 
 from taskcell.core.events.witness import FilesChanged, Gap, ProcessesStarted
-from taskcell.run.witness import Quota, witnessing
+from taskcell.run.guests.witness import Quota, witnessing
 from taskcell.vm.guest import Command
 from tests.support.journals import MemoryJournal
 

@@ -14,8 +14,8 @@ from taskcell.policy.document import Policy
 from taskcell_api.calls.binding import Calls, call
 from taskcell_api.calls.couriers import all_sent_off
 from taskcell_api.calls.tasks import settings_for, submission_body
-from taskcell_api.connection import SLOW, C, Connection
-from taskcell_api.messages import Request
+from taskcell_api.transport.connection import SLOW, C, Connection
+from taskcell_api.transport.messages import Request
 from taskcell_api.wire import TaskView
 
 

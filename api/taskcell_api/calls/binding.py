@@ -5,8 +5,8 @@ from functools import wraps
 from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
-from taskcell_api.carriers import AsyncCarrier, BlockingCarrier, each, finish
-from taskcell_api.connection import C, Connection
+from taskcell_api.transport.carriers import AsyncCarrier, BlockingCarrier, each, finish
+from taskcell_api.transport.connection import C, Connection
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")

@@ -7,8 +7,8 @@ from pydantic import SecretStr
 from taskcell.core.errors import BadInput
 from taskcell_api.calls.binding import Calls, call
 from taskcell_api.calls.tasks import settings_for
-from taskcell_api.connection import C
-from taskcell_api.messages import Request
+from taskcell_api.transport.connection import C
+from taskcell_api.transport.messages import Request
 from taskcell_api.wire import ConsoleLink
 
 

@@ -10,9 +10,9 @@ from taskcell_api.calls.images import with_image_sent
 from taskcell_api.calls.runs import RunCalls
 from taskcell_api.calls.server import ServerCalls
 from taskcell_api.calls.uploads import UploadCalls
-from taskcell_api.carriers import BlockingCarrier, finish
-from taskcell_api.connection import Connection
-from taskcell_api.remote_connection import RemoteConnection
+from taskcell_api.transport.carriers import BlockingCarrier, finish
+from taskcell_api.transport.connection import Connection
+from taskcell_api.transport.remote_connection import RemoteConnection
 from taskcell_api.wire import TaskView
 
 if TYPE_CHECKING:

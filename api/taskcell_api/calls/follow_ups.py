@@ -9,13 +9,13 @@ from taskcell.core.events import event_of
 from taskcell.core.lineage import FollowUp, Parent, Turn
 from taskcell.core.task import TaskSpec
 from taskcell.core.turns import TURN_ENTRIES, turns_in
-from taskcell.fleet.parentage import inherited_fields, require_inheritable, stored_name
+from taskcell.fleet.operations.parentage import inherited_fields, require_inheritable, stored_name
 from taskcell_api.calls.binding import Calls, call
 from taskcell_api.calls.couriers import collected
 from taskcell_api.calls.logs import LogReader
 from taskcell_api.calls.tasks import submitted
-from taskcell_api.connection import C
-from taskcell_api.messages import Request, path_of
+from taskcell_api.transport.connection import C
+from taskcell_api.transport.messages import Request, path_of
 from taskcell_api.wire import CallerView, PolicyView, StoredPolicyPage, TaskView
 
 _Credentials = Mapping[str, SecretStr] | None

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from taskcell.fleet.views import HostPage, HostView
 from taskcell_api.calls.binding import Calls, call
-from taskcell_api.connection import C
-from taskcell_api.messages import Request, named
+from taskcell_api.transport.connection import C
+from taskcell_api.transport.messages import Request, named
 
 
 class Hosts(Calls[C]):

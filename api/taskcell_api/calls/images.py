@@ -16,8 +16,8 @@ from taskcell.core.task import TaskSpec
 from taskcell.core.units import format_size
 from taskcell.fleet.images.views import ImageArchive, ImagePage, ImageView
 from taskcell_api.calls.binding import Calls, call
-from taskcell_api.connection import C, Connection
-from taskcell_api.messages import Request, named
+from taskcell_api.transport.connection import C, Connection
+from taskcell_api.transport.messages import Request, named
 
 
 class Images(Calls[C]):
@@ -51,7 +51,7 @@ async def with_image_sent(connection: Connection[Any], spec: TaskSpec) -> TaskSp
 
 
 async def _sent(connection: Connection[Any], image: LocalImage) -> ImageArchive:
-    from taskcell_api.layouts import as_archive  # loads tarfile
+    from taskcell_api.calls.layouts import as_archive  # loads tarfile
 
     with tempfile.TemporaryDirectory() as scratch:
         file = await connection.carrier.offload(partial(as_archive, image, Path(scratch)))

@@ -5,10 +5,10 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 from taskcell.core.events.base import Entry
-from taskcell_api import sse
-from taskcell_api.connection import Connection, Reply
-from taskcell_api.messages import Request, error_of, parse, path_of
-from taskcell_api.patience import Interrupted
+from taskcell_api.transport import sse
+from taskcell_api.transport.connection import Connection, Reply
+from taskcell_api.transport.messages import Request, error_of, parse, path_of
+from taskcell_api.transport.patience import Interrupted
 from taskcell_api.wire import Problem, TaskView
 
 

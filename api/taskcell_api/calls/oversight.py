@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from taskcell.core.approvals import Approval, Channel, Choice, Resolution
 from taskcell.policy.document import Policy
 from taskcell_api.calls.binding import Calls, call
-from taskcell_api.connection import C
-from taskcell_api.messages import Request, path_of
+from taskcell_api.transport.connection import C
+from taskcell_api.transport.messages import Request, path_of
 from taskcell_api.wire import ApprovalList, PolicyView
 
 

@@ -8,8 +8,8 @@ from taskcell.core.errors import BadInput
 from taskcell.fleet.access.views import NAME, SECRET_NAME
 from taskcell.policy.document import Policy
 from taskcell_api.calls.binding import Calls, call
-from taskcell_api.connection import C
-from taskcell_api.messages import Request, named
+from taskcell_api.transport.connection import C
+from taskcell_api.transport.messages import Request, named
 from taskcell_api.wire import (
     ProjectPage,
     ProjectSettings,

@@ -13,8 +13,8 @@ from taskcell.core.text import one_line
 from taskcell.fleet.views import RunList, RunView
 from taskcell_api.calls.binding import Calls, call, stream
 from taskcell_api.calls.logs import LogReader
-from taskcell_api.connection import SLOW, C
-from taskcell_api.messages import Request, checked_run, path_of
+from taskcell_api.transport.connection import SLOW, C
+from taskcell_api.transport.messages import Request, checked_run, path_of
 
 
 class RunCalls(Calls[C]):

@@ -5,8 +5,8 @@ from collections.abc import AsyncGenerator
 from taskcell.fleet.search.views import SearchHit, SearchPage
 from taskcell.fleet.search.words import parse_query
 from taskcell_api.calls.binding import Calls, stream
-from taskcell_api.connection import C
-from taskcell_api.messages import Request
+from taskcell_api.transport.connection import C
+from taskcell_api.transport.messages import Request
 
 
 class SearchCalls(Calls[C]):

@@ -1,10 +1,10 @@
 """What concerns the whole server or fleet."""
 
-from taskcell.fleet.health_views import Health, Readiness
+from taskcell.fleet.monitoring.views import Health, Readiness
 from taskcell.fleet.views import GcReport
 from taskcell_api.calls.binding import Calls, call
-from taskcell_api.connection import C
-from taskcell_api.messages import Request, error_of, parse
+from taskcell_api.transport.connection import C
+from taskcell_api.transport.messages import Request, error_of, parse
 from taskcell_api.wire import ServerInfo
 
 

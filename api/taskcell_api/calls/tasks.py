@@ -8,13 +8,14 @@ from typing import Any
 from pydantic import SecretStr
 
 from taskcell.core.errors import BadInput
+from taskcell.core.ids import IDEMPOTENCY_KEY
 from taskcell.core.task import TaskSpec
 from taskcell.fleet.environment import settings_of
 from taskcell.policy.document import Policy
 from taskcell_api.calls.binding import Calls, call, stream
 from taskcell_api.calls.couriers import collected, sent_off
-from taskcell_api.connection import C, Connection
-from taskcell_api.messages import Request, path_of
+from taskcell_api.transport.connection import C, Connection
+from taskcell_api.transport.messages import Request, path_of
 from taskcell_api.wire import Accepted, CallerView, State, TaskPage, TaskView
 
 
@@ -123,7 +124,7 @@ async def submitted(
     key: str | None = None,
     priority: int = 0,
 ) -> TaskView:
-    if key is not None and not re.fullmatch(r"[!-~]{1,200}", key):
+    if key is not None and not re.fullmatch(IDEMPOTENCY_KEY, key):
         raise BadInput("an idempotency key is 1 to 200 ASCII letters, digits or punctuation marks")
     settings = await settings_for(connection, environment)
     headers = {"Idempotency-Key": key or secrets.token_hex(16)}  # which makes it safe to repeat

@@ -5,8 +5,8 @@ from typing import Literal
 
 from taskcell.core.errors import BadInput
 from taskcell_api.calls.binding import Calls, call
-from taskcell_api.connection import C
-from taskcell_api.messages import Request, path_of
+from taskcell_api.transport.connection import C
+from taskcell_api.transport.messages import Request, path_of
 from taskcell_api.wire import TOKEN_LIFETIME, CallerView, IssuedToken, Scope, TokenList, TokenView
 
 

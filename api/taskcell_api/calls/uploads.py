@@ -6,8 +6,8 @@ from pathlib import Path
 from taskcell.core.errors import NotFound
 from taskcell.core.upload import RecentUploads, Upload
 from taskcell_api.calls.binding import Calls, call
-from taskcell_api.connection import C
-from taskcell_api.messages import Request
+from taskcell_api.transport.connection import C
+from taskcell_api.transport.messages import Request
 
 
 class UploadCalls(Calls[C]):

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator, Sequence
 
-from taskcell.fleet.webhook_views import (
+from taskcell.fleet.webhooks.views import (
     DeliveryPage,
     DeliveryView,
     EventType,
@@ -11,8 +11,8 @@ from taskcell.fleet.webhook_views import (
     WebhookView,
 )
 from taskcell_api.calls.binding import Calls, call, stream
-from taskcell_api.connection import C
-from taskcell_api.messages import Request, path_of
+from taskcell_api.transport.connection import C
+from taskcell_api.transport.messages import Request, path_of
 
 
 class Webhooks(Calls[C]):

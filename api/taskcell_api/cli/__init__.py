@@ -6,7 +6,7 @@ no server code. A handler takes the parsed arguments and a `Terminal`, prints th
 only, and returns an exit code. It reports trouble by raising `TaskcellError`, which `dispatch` turns
 into a message, a JSON error and an exit code.
 
-To add a command, declare it in `grammar` and write its handler in the module for its subject.
+To add a command, declare it in `grammar` and write its handler in the folder for its subject.
 """
 
 import sys

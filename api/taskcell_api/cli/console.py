@@ -10,7 +10,7 @@ from taskcell_api.cli.browser import open_in_browser
 from taskcell_api.cli.exits import Exit
 from taskcell_api.cli.keyboard import is_attended
 from taskcell_api.cli.server import connect
-from taskcell_api.cli.submission import from_environment
+from taskcell_api.cli.submitting.submission import from_environment
 from taskcell_api.cli.terminal import Terminal
 from taskcell_api.wire import CONSOLE_PORTS
 

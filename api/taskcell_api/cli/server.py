@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from taskcell.core.home import Home
-from taskcell_api.carriers import BlockingCarrier, finish
 from taskcell_api.cli.exits import Exit
 from taskcell_api.cli.terminal import Terminal
-from taskcell_api.connection import Connection
-from taskcell_api.endpoint import Endpoint
+from taskcell_api.transport.carriers import BlockingCarrier, finish
+from taskcell_api.transport.connection import Connection
+from taskcell_api.transport.endpoint import Endpoint
 
 if TYPE_CHECKING:
     from taskcell_api.client import Client

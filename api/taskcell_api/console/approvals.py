@@ -10,8 +10,8 @@ from taskcell.core.errors import NotFound
 from taskcell.fleet.views import State
 from taskcell_api.console.held import as_seen_by
 from taskcell_api.console.pages import needs, render
-from taskcell_api.server.oversight import ApprovalId
-from taskcell_api.server.routes import ID, Authenticated, Backed
+from taskcell_api.server.backing import ID, Authenticated, Backed
+from taskcell_api.server.routes.oversight import ApprovalId
 
 router = APIRouter(prefix="/console", dependencies=[needs("read", "approve")])
 

@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
-from taskcell.fleet.callers import Caller
-from taskcell.fleet.trends import MOST_RUNS, trends
+from taskcell.fleet.access.callers import Caller
+from taskcell.fleet.monitoring.trends import MOST_RUNS, trends
 from taskcell_api.console import plots
 from taskcell_api.console.pages import needs, render
-from taskcell_api.server.parameters import NameCursor
-from taskcell_api.server.routes import Authenticated, Backed, Backing
+from taskcell_api.server.backing import Authenticated, Backed, Backing
+from taskcell_api.server.routes.parameters import NameCursor
 
 _HOSTS = 100  # on a page
 

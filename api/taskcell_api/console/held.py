@@ -9,11 +9,11 @@ from pydantic import JsonValue
 
 from taskcell.core.actions import ConnectAction, EscalateAction, RequestAction, authority
 from taskcell.core.approvals import Approval
+from taskcell.fleet.access.callers import Caller, Forbidden
 from taskcell.fleet.access.clearance import Clearance
-from taskcell.fleet.callers import Caller, Forbidden
 from taskcell.fleet.views import TaskView
 from taskcell.policy.tools import MAIN_ARGUMENTS
-from taskcell_api.server.routes import Backing
+from taskcell_api.server.backing import Backing
 from taskcell_api.unseen import spelled_out
 
 MOST_SHOWN = 50  # approvals on a page; each may be 64 KiB

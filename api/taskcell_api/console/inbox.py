@@ -6,14 +6,14 @@ from datetime import UTC, datetime, timedelta
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
-from taskcell.fleet.callers import Caller
-from taskcell.fleet.listing import TaskFilter
-from taskcell.fleet.tasks import Tasks
+from taskcell.fleet.access.callers import Caller
+from taskcell.fleet.operations.listing import TaskFilter
+from taskcell.fleet.operations.tasks import Tasks
 from taskcell.fleet.views import State, TaskView
 from taskcell_api.console.held import as_seen_by
 from taskcell_api.console.pages import needs, render
 from taskcell_api.console.task_rows import Row, rows_of
-from taskcell_api.server.routes import Authenticated, Backed
+from taskcell_api.server.backing import Authenticated, Backed
 
 router = APIRouter()
 

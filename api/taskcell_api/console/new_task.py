@@ -9,15 +9,15 @@ from fastapi import APIRouter, Request, Response
 from taskcell.core.errors import TaskcellError
 from taskcell.core.providers import DEFAULT_MODEL, PROVIDERS
 from taskcell.core.remote import TOKEN_VARIABLES, is_upload
+from taskcell.fleet.access.callers import Caller
 from taskcell.fleet.access.policies import MAX_POLICIES, StoredPolicies
 from taskcell.fleet.access.secrets import MAX_SECRETS, Secrets
-from taskcell.fleet.callers import Caller
 from taskcell.fleet.images.names import MAX_NAMES, ImageNames
-from taskcell.fleet.listing import Listing
+from taskcell.fleet.operations.listing import Listing
 from taskcell_api.console.pages import needs, render
 from taskcell_api.console.task_form import LABELS, TaskForm, in_the_forms_words
-from taskcell_api.server.routes import Authenticated, Backed, Backing
-from taskcell_api.server.submissions import submit_task
+from taskcell_api.server.backing import Authenticated, Backed, Backing
+from taskcell_api.server.routes.submissions import submit_task
 
 router = APIRouter(dependencies=[needs("submit")])
 

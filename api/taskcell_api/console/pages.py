@@ -11,10 +11,10 @@ from fastapi.requests import HTTPConnection
 from fastapi.responses import HTMLResponse
 from jinja2 import ChoiceLoader, Environment, PackageLoader
 
-from taskcell.fleet.callers import Forbidden, Scope
+from taskcell.fleet.access.callers import Forbidden, Scope
 from taskcell.proof.summary import templates
 from taskcell_api.console.assets import asset_url
-from taskcell_api.server.routes import Authenticated
+from taskcell_api.server.backing import Authenticated
 
 
 def needs(*scopes: Scope) -> Any:

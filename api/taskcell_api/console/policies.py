@@ -7,8 +7,8 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Request, Response
 
 from taskcell.core.errors import BadInput
+from taskcell.fleet.access.callers import Caller, Forbidden
 from taskcell.fleet.access.clearance import Clearance
-from taskcell.fleet.callers import Caller, Forbidden
 from taskcell.fleet.views import PolicyView, State, TaskView
 from taskcell.policy.network import MAX_RULES, NetworkRule
 from taskcell.proof.summary.network import Denied, Network
@@ -16,8 +16,8 @@ from taskcell_api.bodies import PolicyRequest
 from taskcell_api.console.pages import needs, render
 from taskcell_api.console.run.reading import Read, Readings
 from taskcell_api.policy_text import read_policy, suggested_rule, write_policy
-from taskcell_api.server.oversight import Cleared, set_policy
-from taskcell_api.server.routes import Authenticated, Backed, Backing, NamedTask
+from taskcell_api.server.backing import Authenticated, Backed, Backing, NamedTask
+from taskcell_api.server.routes.oversight import Cleared, set_policy
 
 _PATIENCE = 0.5  # seconds of reading a log, in one request
 

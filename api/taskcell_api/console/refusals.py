@@ -4,8 +4,8 @@ from fastapi import Response
 from fastapi.requests import HTTPConnection
 
 from taskcell_api.console.pages import render
-from taskcell_api.server.browsers import ENTRANCE, loopback_origin, presented
-from taskcell_api.server.headers import in_console
+from taskcell_api.server.guards.browsers import ENTRANCE, loopback_origin, presented
+from taskcell_api.server.guards.headers import in_console
 from taskcell_api.wire import Problem
 
 _TITLES = {

@@ -7,10 +7,10 @@ from fastapi import APIRouter, Header, Request, Response
 from fastapi.responses import RedirectResponse
 
 from taskcell.core.errors import BadInput
-from taskcell.fleet.browser_sessions import KEYLESS_SECONDS, SESSION_SECONDS, BrowserSessions, Place
+from taskcell.fleet.access.browser_sessions import KEYLESS_SECONDS, SESSION_SECONDS, BrowserSessions, Place
 from taskcell_api.bodies import ORIGIN
-from taskcell_api.server.browsers import CONSOLE, ENTRANCE, loopback_origin, set_cookie
-from taskcell_api.server.routes import Authenticated, Backed
+from taskcell_api.server.backing import Authenticated, Backed
+from taskcell_api.server.guards.browsers import CONSOLE, ENTRANCE, loopback_origin, set_cookie
 
 SIGNPOSTS = ("/", "/console")  # they need no sign-in
 

@@ -10,12 +10,12 @@ from pydantic import BaseModel, Field
 
 from taskcell.core.errors import BadInput
 from taskcell.core.result import Outcome
-from taskcell.fleet.listing import Listing, TaskFilter
+from taskcell.fleet.operations.listing import Listing, TaskFilter
 from taskcell.fleet.search.by_task import Found, find_tasks
 from taskcell.fleet.views import State, TaskPage
 from taskcell_api.console.pages import needs, render
 from taskcell_api.console.task_rows import rows_of, short_name
-from taskcell_api.server.routes import Authenticated, Backed
+from taskcell_api.server.backing import Authenticated, Backed
 
 router = APIRouter(dependencies=[needs("read")])
 

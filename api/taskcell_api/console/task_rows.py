@@ -8,8 +8,8 @@ from itertools import pairwise
 from taskcell.core.ids import task_of
 from taskcell.core.remote import is_upload, is_url
 from taskcell.core.text import one_line
+from taskcell.fleet.operations.tasks import Tasks
 from taskcell.fleet.search.views import Snippet
-from taskcell.fleet.tasks import Tasks
 from taskcell.fleet.views import TaskView
 
 

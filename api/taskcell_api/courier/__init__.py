@@ -22,8 +22,8 @@ from taskcell.fleet.views import TaskView
 from taskcell_api.courier import inbound, landing, outbound
 from taskcell_api.courier.fleet import Fleet
 from taskcell_api.courier.receipt import Receipt, TaskFolder
-from taskcell_api.courier.spelling import as_native, as_text
-from taskcell_api.patience import Interrupted
+from taskcell_api.spelling import as_native, as_text
+from taskcell_api.transport.patience import Interrupted
 
 __all__ = ["Courier", "Fleet", "NotLanded"]
 

@@ -12,7 +12,7 @@ from taskcell.delivery.workbench import Workbench
 from taskcell.fleet.views import TaskView
 from taskcell.proof.layout import CHANGE, VERDICT
 from taskcell_api.courier.receipt import Receipt
-from taskcell_api.courier.spelling import as_native
+from taskcell_api.spelling import as_native
 
 
 def is_due(task: TaskView, receipt: Receipt) -> bool:

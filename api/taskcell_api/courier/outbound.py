@@ -15,7 +15,7 @@ from taskcell.delivery.parts.sources import ENCLOSED
 from taskcell.fleet.views import TaskView
 from taskcell_api.courier.fleet import Fleet
 from taskcell_api.courier.receipt import Receipt
-from taskcell_api.courier.spelling import as_native, as_text
+from taskcell_api.spelling import as_native, as_text
 
 _NOTICEABLE = 32 * MIB
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from taskcell.core.errors import Conflict, TaskcellError
 from taskcell.core.units import format_duration
-from taskcell.fleet.membership import name_for, node_name
+from taskcell.fleet.nodes.membership import name_for, node_name
 from taskcell_api.enrol import variables
 from taskcell_api.enrol.machine import Machine
 from taskcell_api.enrol.release import Release

@@ -12,7 +12,7 @@ from taskcell.core.errors import TaskcellError
 from taskcell.core.home import Home
 from taskcell.core.text import one_line
 from taskcell.fleet.database import now, postgres_engine
-from taskcell.fleet.settings import KEY_FILE, FleetKey, load_settings
+from taskcell.fleet.nodes.settings import KEY_FILE, FleetKey, load_settings
 from taskcell.fleet.tables.runs import HostRow
 from taskcell.policy.operator import load_config
 

@@ -9,8 +9,6 @@ from websockets.exceptions import ConnectionClosed, InvalidHandshake, InvalidSta
 from websockets.protocol import State
 
 from taskcell.core.visits import MAX_PAYLOAD, Frame, Visit
-from taskcell_api.carriers import AsyncCarrier
-from taskcell_api.connection import Connection
 from taskcell_api.sandboxes.pipe import (
     HANDSHAKE,
     frame_of,
@@ -20,6 +18,8 @@ from taskcell_api.sandboxes.pipe import (
     require_ready,
 )
 from taskcell_api.spares import REUSABLE, NotBegun
+from taskcell_api.transport.carriers import AsyncCarrier
+from taskcell_api.transport.connection import Connection
 
 
 class AsyncPipe:

@@ -8,13 +8,13 @@ from typing import Self
 from taskcell.core.errors import TaskcellError
 from taskcell.core.text import HeadAndTail
 from taskcell.core.visits import Frame, Tag, Terminal, Visit
-from taskcell_api.carriers import AsyncCarrier
 from taskcell_api.sandboxes.async_pipe import AsyncPipe, open_pipe
 from taskcell_api.sandboxes.async_process import AsyncProcess, Input
 from taskcell_api.sandboxes.calls import MAX_OUTPUT, Completed, SandboxCalls, exec_visit, port_visit
 from taskcell_api.sandboxes.forwarding import LOOPBACK, cannot_listen
 from taskcell_api.sandboxes.pipe import CHUNK
 from taskcell_api.sandboxes.process import Sink
+from taskcell_api.transport.carriers import AsyncCarrier
 
 
 class AsyncSandbox(SandboxCalls[AsyncCarrier]):

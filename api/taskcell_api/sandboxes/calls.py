@@ -18,10 +18,10 @@ from taskcell.policy.document import Policy
 from taskcell_api.calls.binding import Calls, call
 from taskcell_api.calls.couriers import collected
 from taskcell_api.calls.tasks import finished, submitted
-from taskcell_api.connection import C, Connection
-from taskcell_api.messages import Request, path_of
 from taskcell_api.sandboxes.copying import copy_in, copy_out
 from taskcell_api.sandboxes.process import Sink
+from taskcell_api.transport.connection import C, Connection
+from taskcell_api.transport.messages import Request, path_of
 from taskcell_api.wire import SandboxList, SandboxView
 
 MAX_OUTPUT = 64 * MIB  # that `exec` keeps of each stream

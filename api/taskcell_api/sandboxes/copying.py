@@ -12,10 +12,10 @@ from typing import IO
 from taskcell.core.errors import BadInput, TaskcellError
 from taskcell.core.text import HeadAndTail, one_line
 from taskcell.core.units import GIB, KIB, format_size
-from taskcell_api.carriers import Carrier
 from taskcell_api.sandboxes.pipe import CHUNK
 from taskcell_api.sandboxes.process import Sink
 from taskcell_api.sandboxes.unpacking import unpack
+from taskcell_api.transport.carriers import Carrier
 
 MAX_COPY = 10 * GIB  # out of a guest
 

@@ -24,11 +24,11 @@ from websockets.uri import parse_uri
 from taskcell.core.errors import TaskcellError
 from taskcell.core.units import KIB
 from taskcell.core.visits import MAX_PAYLOAD, Error, Frame, Tag, Visit
-from taskcell_api.carriers import BlockingCarrier
-from taskcell_api.connection import Connection
-from taskcell_api.messages import error_of
 from taskcell_api.sandboxes.streams import Stream, dial
 from taskcell_api.spares import DIAL_ANEW, REUSABLE, NotBegun
+from taskcell_api.transport.carriers import BlockingCarrier
+from taskcell_api.transport.connection import Connection
+from taskcell_api.transport.messages import error_of
 
 CHUNK = 64 * KIB
 

@@ -6,11 +6,11 @@ from typing import Self
 
 from taskcell.core.text import HeadAndTail
 from taskcell.core.visits import Terminal, Visit
-from taskcell_api.carriers import BlockingCarrier, finish
 from taskcell_api.sandboxes.calls import MAX_OUTPUT, Completed, SandboxCalls, exec_visit, port_visit
 from taskcell_api.sandboxes.forwarding import forwarding
 from taskcell_api.sandboxes.pipe import CHUNK, BlockingPipe, open_pipe
 from taskcell_api.sandboxes.process import Process, Sink
+from taskcell_api.transport.carriers import BlockingCarrier, finish
 
 __all__ = ["MAX_OUTPUT", "Sandbox"]
 

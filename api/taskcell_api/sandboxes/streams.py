@@ -6,8 +6,8 @@ import threading
 from contextlib import suppress
 
 from taskcell.core.units import KIB
-from taskcell_api.address import Address
-from taskcell_api.connection import CONNECTING
+from taskcell_api.transport.address import Address
+from taskcell_api.transport.connection import CONNECTING
 
 _READ = 256 * KIB
 

@@ -6,8 +6,8 @@ import sys
 from taskcell.core.errors import TaskcellError
 from taskcell.core.home import Home
 from taskcell.core.text import one_line
-from taskcell_api.local import EXIT_ALREADY_SERVED
 from taskcell_api.startup import start_quickly
+from taskcell_api.transport.local_server import EXIT_ALREADY_SERVED
 
 start_quickly()
 

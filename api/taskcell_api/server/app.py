@@ -8,10 +8,17 @@ from fastapi.responses import JSONResponse
 
 from taskcell_api.console import assets, signing_in
 from taskcell_api.console import routes as console
-from taskcell_api.server import (
+from taskcell_api.server.backing import Backing
+from taskcell_api.server.description import Json, describe
+from taskcell_api.server.guards import browsers
+from taskcell_api.server.guards.gate import Gate
+from taskcell_api.server.guards.headers import SecurityHeaders
+from taskcell_api.server.guards.limits import BodyLimit
+from taskcell_api.server.guards.scopes import PREFIX, require_scope
+from taskcell_api.server.problems import answer_errors_with_problems
+from taskcell_api.server.routes import (
     acceptances,
     batches,
-    browsers,
     console_links,
     health,
     hosts,
@@ -19,32 +26,26 @@ from taskcell_api.server import (
     metrics,
     oversight,
     projects,
-    routes,
     runs,
     sandboxes,
     search,
     submissions,
+    tasks,
     tokens,
     uploads,
     webhooks,
 )
-from taskcell_api.server.description import Json, describe
-from taskcell_api.server.gate import Gate
-from taskcell_api.server.headers import SecurityHeaders
-from taskcell_api.server.limits import BodyLimit
-from taskcell_api.server.problems import answer_errors_with_problems
-from taskcell_api.server.scopes import PREFIX, require_scope
 from taskcell_api.server.traffic import watch_traffic
 from taskcell_api.ssh import routes as ssh
 
 _GUARDED = (
-    *(submissions, batches, routes, runs, uploads, sandboxes, ssh, oversight, acceptances),
+    *(submissions, batches, tasks, runs, uploads, sandboxes, ssh, oversight, acceptances),
     *(projects, tokens, hosts, webhooks, images, search, metrics, console_links),
 )
 _OPEN_PATHS = frozenset({f"{PREFIX}/health", f"{PREFIX}/health/ready"})
 
 
-def create_app(backing: routes.Backing, *more_routes: APIRouter) -> FastAPI:
+def create_app(backing: Backing, *more_routes: APIRouter) -> FastAPI:
     app = FastAPI(
         title="taskcell",
         summary="Runs each coding-agent task in its own microVM, and hands back a proven change or report.",

@@ -6,8 +6,8 @@ from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from fastapi.routing import APIWebSocketRoute, iter_route_contexts
 
+from taskcell_api.server.guards.scopes import PREFIX, scopes_for
 from taskcell_api.server.problems import MEDIA_TYPE
-from taskcell_api.server.scopes import PREFIX, scopes_for
 from taskcell_api.wire import Problem
 
 Json = dict[str, Any]

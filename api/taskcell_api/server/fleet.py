@@ -9,13 +9,13 @@ from functools import partial
 from pathlib import Path
 
 from taskcell.core.home import Home
-from taskcell.fleet.api_node import api_node
-from taskcell.fleet.browser_sessions import erasing_ended_sessions
-from taskcell.fleet.membership import Member
+from taskcell.fleet.access.browser_sessions import erasing_ended_sessions
+from taskcell.fleet.nodes.api_node import api_node
+from taskcell.fleet.nodes.membership import Member
 from taskcell_api.server.app import create_app
+from taskcell_api.server.backing import Backing
+from taskcell_api.server.guards.peers import authenticate_token
 from taskcell_api.server.listening import serving
-from taskcell_api.server.peers import authenticate_token
-from taskcell_api.server.routes import Backing
 from taskcell_api.ssh.hostkey import HostKey
 
 _THREADS = 64  # most of them wait for the database or the bucket

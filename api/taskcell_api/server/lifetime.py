@@ -13,11 +13,11 @@ from fastapi.requests import HTTPConnection
 from taskcell.core.errors import BadInput, Conflict
 from taskcell.core.principal import Principal
 from taskcell.core.units import parse_duration
-from taskcell.fleet.callers import Caller
-from taskcell.fleet.tasks import Tasks
-from taskcell.fleet.tokens import Tokens
-from taskcell_api.server.peers import authenticate_peer
-from taskcell_api.server.routes import Authenticated
+from taskcell.fleet.access.callers import Caller
+from taskcell.fleet.access.tokens import Tokens
+from taskcell.fleet.operations.tasks import Tasks
+from taskcell_api.server.backing import Authenticated
+from taskcell_api.server.guards.peers import authenticate_peer
 from taskcell_api.wire import ServerInfo
 
 _ITSELF = Principal(name="the local server", kind="machine")

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 
 from taskcell.core.errors import BadInput, TaskcellError
 from taskcell.core.visits import MAX_PAYLOAD
-from taskcell_api.server.peers import PeerProtocol
+from taskcell_api.server.guards.peers import PeerProtocol
 
 _PING = 10.0  # seconds
 _LAST_ANSWERS = 10  # seconds that requests in progress get when the server exits

@@ -17,18 +17,18 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_f
 
 from taskcell.core.errors import TaskcellError
 from taskcell.core.home import Home
-from taskcell.fleet.redaction import RedactingFormatter
-from taskcell.fleet.standalone import standalone
+from taskcell.fleet.monitoring.redaction import RedactingFormatter
+from taskcell.fleet.nodes.standalone import standalone
 from taskcell.vm.driver import Driver
 from taskcell.vm.select import choose_driver
-from taskcell_api.inheritance import code_stamp, network_stamp, settings_stamp
-from taskcell_api.local import LocalServer
 from taskcell_api.server.app import create_app
+from taskcell_api.server.backing import Backing
 from taskcell_api.server.lifetime import Lifetime, idle_limit
 from taskcell_api.server.listening import bound, serving
 from taskcell_api.server.loopback import ConsolePorts
-from taskcell_api.server.routes import Backing
 from taskcell_api.ssh.hostkey import HostKey
+from taskcell_api.transport.inheritance import code_stamp, network_stamp, settings_stamp
+from taskcell_api.transport.local_server import LocalServer
 from taskcell_api.wire import ServerInfo
 
 logger = logging.getLogger(__name__)

@@ -12,8 +12,8 @@ from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from taskcell.core.errors import Conflict, TaskcellError
-from taskcell.fleet.browser_sessions import erase_loopback_sessions, erasing_ended_sessions
-from taskcell_api.server.headers import SecurityHeaders
+from taskcell.fleet.access.browser_sessions import erase_loopback_sessions, erasing_ended_sessions
+from taskcell_api.server.guards.headers import SecurityHeaders
 from taskcell_api.server.listening import bound, serving
 from taskcell_api.server.problems import problem
 

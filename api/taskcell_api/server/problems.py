@@ -14,11 +14,11 @@ from starlette.exceptions import HTTPException
 from taskcell.core.errors import BadInput, Conflict, NotFound, TaskcellError
 from taskcell.core.text import one_line
 from taskcell.core.upload import TooLarge
-from taskcell.fleet.callers import Forbidden, Unauthenticated
+from taskcell.fleet.access.callers import Forbidden, Unauthenticated
 from taskcell.fleet.errors import QueueFull, Unavailable, Undelivered
 from taskcell_api.console.refusals import as_shown
-from taskcell_api.server.headers import secure
-from taskcell_api.server.rates import TooFast
+from taskcell_api.server.guards.headers import secure
+from taskcell_api.server.guards.rates import TooFast
 from taskcell_api.wire import Problem
 
 MEDIA_TYPE = "application/problem+json"

@@ -8,8 +8,8 @@ from fastapi import FastAPI
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, disable_created_metrics
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from taskcell.fleet.callers import Caller
-from taskcell.fleet.json_logs import REQUESTS
+from taskcell.fleet.access.callers import Caller
+from taskcell.fleet.monitoring.json_logs import REQUESTS
 
 _SECONDS = (0.01, 0.05, 0.25, 1, 5, 30)
 _WEBSOCKET_STATUSES = {"websocket.accept": 101, "websocket.close": 403}

@@ -7,9 +7,9 @@ from fastapi import APIRouter, Response, WebSocket
 
 from taskcell.core.errors import Conflict
 from taskcell.core.visits import Frame, Pipe, Tag, Visit
-from taskcell.fleet.callers import Caller
-from taskcell_api.server.routes import Authenticated, Backed, Backing, NamedTask
-from taskcell_api.server.sockets import accepted
+from taskcell.fleet.access.callers import Caller
+from taskcell_api.server.backing import Authenticated, Backed, Backing, NamedTask
+from taskcell_api.server.routes.sockets import accepted
 from taskcell_api.wire import TaskView
 
 _POLL_SECONDS = 60

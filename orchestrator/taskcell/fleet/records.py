@@ -14,7 +14,7 @@ from taskcell.core.task import Base, TaskSpec
 from taskcell.core.text import one_line
 from taskcell.fleet.access.destinations import Binding
 from taskcell.fleet.rows import newest_tasks, run_view_of, view_of
-from taskcell.fleet.succession import first_runs
+from taskcell.fleet.scheduling.succession import first_runs
 from taskcell.fleet.tables.access import LoanRow
 from taskcell.fleet.tables.runs import (
     INDEXED_TEXT,

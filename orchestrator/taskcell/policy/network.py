@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from taskcell.core.actions import Phase
 from taskcell.core.providers import PROVIDERS
+from taskcell.core.shell import VARIABLE_NAME
 from taskcell.core.task import OneOrMany
 from taskcell.core.value import Value
 from taskcell.policy.decision import Approver, Effect
@@ -54,7 +55,7 @@ def _secret_host(text: str) -> str:
 
 
 def _secret_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,127}", name):  # not echoed: it may be the value
+    if not re.fullmatch(VARIABLE_NAME, name):  # not echoed: it may be the value
         raise ValueError("write the name of an environment variable, like SERVICE_TOKEN, with no '$'")
     if name.upper() in {provider.key_variable for provider in PROVIDERS.values()}:
         raise ValueError(f"{name} is kept for the model's key; export the secret under another name")

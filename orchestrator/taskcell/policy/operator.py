@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 from taskcell.core.documents import read_document
 from taskcell.core.errors import BadInput
 from taskcell.core.home import Home
+from taskcell.core.shell import VARIABLE_NAME
 from taskcell.core.task import OneOrMany, TaskSpec
 from taskcell.core.units import Duration
 from taskcell.core.value import Value
@@ -32,7 +33,7 @@ def _url(url: str) -> str:
 
 
 def _variable(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,127}", name):
+    if not re.fullmatch(VARIABLE_NAME, name):
         raise ValueError("write the name of an environment variable, like MIRROR_TOKEN, with no '$'")
     return name
 

@@ -16,9 +16,9 @@ from taskcell.run.command_agent import CommandAgent
 from taskcell.run.context import Context
 from taskcell.run.dsh import DshAgent, DshWarmup
 from taskcell.run.dsh.sessions import History
+from taskcell.run.guests.run_vm import RunVm
 from taskcell.run.lineage.recording import Recording
 from taskcell.run.order import Order
-from taskcell.run.session import Session
 from taskcell.vm.channel import Service
 from taskcell.vm.launcher import Warmup
 
@@ -26,9 +26,9 @@ from taskcell.vm.launcher import Warmup
 class Agent(Protocol):
     services: Mapping[str, Service]  # what its guest may ask of the host
 
-    async def start(self, session: Session) -> None: ...
+    async def start(self, vm: RunVm) -> None: ...
 
-    async def work(self, session: Session, prompt: str) -> None:
+    async def work(self, vm: RunVm, prompt: str) -> None:
         """Records the agent's last words in the findings. Raises `RunFailure` if it did not finish."""
 
 
@@ -77,10 +77,10 @@ class _DshLoop:
         self._dsh = DshAgent(context.journal, context.switch, history)
         self.services: Mapping[str, Service] = {"model": route.serve, "bridge": self._dsh.serve_bridge}
 
-    async def start(self, session: Session) -> None:
-        await self._dsh.start(session.guest, session.environment)
+    async def start(self, vm: RunVm) -> None:
+        await self._dsh.start(vm.guest, vm.environment)
 
-    async def work(self, session: Session, prompt: str) -> None:
+    async def work(self, vm: RunVm, prompt: str) -> None:
         async with self._context.halt.scope():
             turn = await self._dsh.turn(prompt)
         self._context.findings.statement = turn.text

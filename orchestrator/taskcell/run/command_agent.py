@@ -11,7 +11,7 @@ from taskcell.core.units import KIB
 from taskcell.gateway.model import ModelRoute
 from taskcell.run.context import Context
 from taskcell.run.dsh.profile import GATEWAY, PLACEHOLDER_KEY
-from taskcell.run.session import OUTPUT_LIMIT, Session
+from taskcell.run.guests.run_vm import OUTPUT_LIMIT, RunVm
 from taskcell.vm.channel import Service
 
 _BRIEF = "/run/taskcell/prompt.md"
@@ -30,10 +30,10 @@ class CommandAgent:
         self._command = command
         self._route = route
 
-    async def start(self, session: Session) -> None:
+    async def start(self, vm: RunVm) -> None:
         pass
 
-    async def work(self, session: Session, prompt: str) -> None:
+    async def work(self, vm: RunVm, prompt: str) -> None:
         """`prompt` is the user's words with taskcell's notes, which only the file holds."""
         spec, stdout = self._context.order.spec, HeadAndTail(OUTPUT_LIMIT)
         variables = model_variables(Model.parse(spec.model)) if self._route else {}
@@ -42,11 +42,11 @@ class CommandAgent:
             variables["TASKCELL_ATTEMPT"] = str(slot)
         if spec.prompt:
             async with self._context.halt.scope():
-                await session.guest.put(_BRIEF, prompt.encode(errors="replace"), user="root")
+                await vm.guest.put(_BRIEF, prompt.encode(errors="replace"), user="root")
             variables["TASKCELL_PROMPT_FILE"] = _BRIEF
             if len(spec.prompt.encode(errors="replace")) <= _VARIABLE_LIMIT:
                 variables["TASKCELL_PROMPT"] = spec.prompt
-        briefed = replace(session, environment={**session.environment, **variables})
+        briefed = replace(vm, environment={**vm.environment, **variables})
         try:
             result = await briefed.shell("agent", self._command, stdout)
         finally:

@@ -13,13 +13,13 @@ from taskcell.delivery.workbench import Workbench
 from taskcell.proof import BundleWriter
 from taskcell.run.caching.layers import Layers
 from taskcell.run.findings import Findings
-from taskcell.run.halt import Halt
-from taskcell.run.network import Network
+from taskcell.run.guests.network import Network
+from taskcell.run.guests.witness import Quota
 from taskcell.run.order import Order, Site
+from taskcell.run.oversight.halt import Halt
+from taskcell.run.oversight.passes import Passes
+from taskcell.run.oversight.switch import Switch
 from taskcell.run.parts.supply import Supply
-from taskcell.run.passes import Passes
-from taskcell.run.switch import Switch
-from taskcell.run.witness import Quota
 from taskcell.vm.driver import VmSize
 from taskcell_images import Images
 

@@ -15,21 +15,21 @@ from taskcell.gateway.registries import discover, wanted
 from taskcell.proof import BundleWriter, Log
 from taskcell.run.attempts.deciding import decide, take_stock
 from taskcell.run.caching.obtaining import cached_setup
-from taskcell.run.conclusion import conclude
 from taskcell.run.context import Context
-from taskcell.run.halt import Halt
+from taskcell.run.ending.conclusion import conclude
+from taskcell.run.ending.recovery import seal_abandoned
+from taskcell.run.guests.network import Network
+from taskcell.run.guests.prepare import prepared
 from taskcell.run.images.recipe import build_image
 from taskcell.run.images.root import with_image
 from taskcell.run.lineage.replay import replay
-from taskcell.run.network import Network
 from taskcell.run.order import Order, Site
-from taskcell.run.prepare import prepared
+from taskcell.run.oversight.halt import Halt
+from taskcell.run.oversight.switch import Switch
 from taskcell.run.readiness import get_ready
-from taskcell.run.recovery import seal_abandoned
 from taskcell.run.reprove import reprove
 from taskcell.run.sandbox.door import Door
 from taskcell.run.sandbox.life import keep_sandbox
-from taskcell.run.switch import Switch
 from taskcell.run.work import do_work
 
 logger = logging.getLogger(__name__)

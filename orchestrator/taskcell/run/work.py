@@ -19,6 +19,8 @@ from taskcell.run.checks import Examiner
 from taskcell.run.citations import bad_citations, citations_in
 from taskcell.run.context import Context
 from taskcell.run.dsh.profile import offer_language_servers
+from taskcell.run.guests.run_vm import RunVm, open_vm
+from taskcell.run.guests.standby import Standby
 from taskcell.run.keeping import keep_change
 from taskcell.run.lineage.heritage import Heritage, inherit, keep_turns, require_progress
 from taskcell.run.lineage.recording import Recording
@@ -26,8 +28,6 @@ from taskcell.run.prompts import broken_setup_remark, follow_up_remarks, further
 from taskcell.run.sandbox.door import Door
 from taskcell.run.scrutiny import divergence
 from taskcell.run.scrutiny.missing import briefing
-from taskcell.run.session import Session, open_session
-from taskcell.run.standby import Standby
 from taskcell.run.taking import salvage, take_change
 from taskcell.run.verdict import check_faults
 
@@ -47,12 +47,12 @@ async def do_work(context: Context, door: Door) -> None:
     async with _comparing_log(context), AsyncExitStack() as work_vm:
         # The turn waits for both, so no model is paid for a task whose checks cannot start.
         async with context.halt.alongside(examiner.check_base) if retries else nullcontext():
-            agent, session, remarks = await start_agent(context, work_vm, heritage)
+            agent, vm, remarks = await start_agent(context, work_vm, heritage)
         prompt, commits = opening_prompt(spec, [*briefing(context.parts.base), *remarks]), heritage.commits
-        await work_vm.enter_async_context(door.opened(context, session))
+        await work_vm.enter_async_context(door.opened(context, vm))
         for tries in range(1, retries + 2):
             async with Standby(context) if retries else nullcontext() as standby:
-                change = await take_turn(context, session, agent, prompt, tries)
+                change = await take_turn(context, vm, agent, prompt, tries)
                 if tries > retries:
                     await work_vm.aclose()  # no turn can follow
                 if change is None or spec.report:
@@ -83,55 +83,55 @@ async def _comparing_log(context: Context) -> AsyncIterator[None]:
 
 async def start_agent(
     context: Context, work_vm: AsyncExitStack, heritage: Heritage, recording: Recording | None = None
-) -> tuple[Agent, Session, list[str]]:
+) -> tuple[Agent, RunVm, list[str]]:
     """With what the agent should be told of the work tree that it has inherited."""
     order = context.order
     await context.journal.append(PhaseStarted(phase="start"))
 
-    async def start() -> tuple[Agent, Session, list[str]]:
+    async def start() -> tuple[Agent, RunVm, list[str]]:
         async with AsyncExitStack() as trial:
             agent = await trial.enter_async_context(open_agent(context, heritage.history, recording))
-            vm = open_session(
+            opening = open_vm(
                 context, "work", heritage.change, warmup=warmup_for(order), services=agent.services
             )
-            session = await trial.enter_async_context(vm)
+            vm = await trial.enter_async_context(opening)
             async with context.halt.scope():
-                await agent.start(session)  # before any of the repository's code can reach for the bridge
+                await agent.start(vm)  # before any of the repository's code can reach for the bridge
             # On the setup layer, a failure may be the layer's doing and not the change's.
             mendable = heritage.change is not None and not context.layers.on_trial
-            broken = await set_up(context, session, mendable=mendable)
+            broken = await set_up(context, vm, mendable=mendable)
             work_vm.push_async_exit(trial.pop_all())
-        return agent, session, broken
+        return agent, vm, broken
 
-    agent, session, broken = await context.layers.falling_back(start)
+    agent, vm, broken = await context.layers.falling_back(start)
     remarks = follow_up_remarks(
         order.base.lineage.asked if order.base.lineage else (),
         remembered=heritage.history is not None and not order.spec.command,
         changed=heritage.change is not None,
     )
-    return agent, session, [*remarks, *broken]
+    return agent, vm, [*remarks, *broken]
 
 
-async def set_up(context: Context, session: Session, *, mendable: bool = False) -> list[str]:
+async def set_up(context: Context, vm: RunVm, *, mendable: bool = False) -> list[str]:
     """From its end on, the agent phase's rules hold, and whatever changes is part of the change.
 
     A `mendable` failure may be the very thing that the agent is asked to fix, so it is returned, in words.
     """
     broken = []
     async with context.halt.scope():
-        await offer_language_servers(session.guest, context.order.spec.language_servers)
+        await offer_language_servers(vm.guest, context.order.spec.language_servers)
     if context.order.spec.setup or context.order.spec.services:
         await context.journal.append(PhaseStarted(phase="setup"))
     try:
-        await session.run_setup()
+        await vm.run_setup()
     except RunFailure as failure:
         if not mendable or failure.reason.code is not ReasonCode.SETUP_FAILED:
             raise
         broken = await asyncio.to_thread(_broken_setup, context.site.home.bundle(context.order.run))
     async with context.halt.scope():
-        await session.workspace.mark()
-        await context.parts.mark(session.guest)
-    await session.gate.enter("agent")
+        await vm.workspace.mark()
+        await context.parts.mark(vm.guest)
+    await vm.gate.enter("agent")
     return broken
 
 
@@ -141,19 +141,17 @@ def _broken_setup(folder: Path) -> list[str]:
     return [broken_setup_remark(last.command, read_blob(folder, last.output)) for last in results[-1:]]
 
 
-async def take_turn(
-    context: Context, session: Session, agent: Agent, prompt: str, tries: int
-) -> Change | None:
+async def take_turn(context: Context, vm: RunVm, agent: Agent, prompt: str, tries: int) -> Change | None:
     """Returns the change if the turn made a new one. Undoing everything leaves the last one standing."""
     await context.journal.append(PhaseStarted(phase="agent"))
     told = await context.journal.put_blob(prompt.encode(errors="replace"))
     await context.journal.append(TurnPrompted(prompt=told))
     try:
-        await agent.work(session, prompt)
+        await agent.work(vm, prompt)
         async with context.halt.scope():
-            change = await take_change(context, session)
+            change = await take_change(context, vm)
     except RunFailure:
-        await salvage(context, session, tries)
+        await salvage(context, vm, tries)
         raise
     if change:
         await require_progress(context, change)

@@ -8,7 +8,7 @@ from taskcell.core.events.base import Entry
 from taskcell.core.events.lifecycle import Notice
 from taskcell.core.events.model import ModelRequested, ModelResponded
 from taskcell.core.result import TokenUse
-from taskcell.fleet.bundles import Bundles
+from taskcell.fleet.storage.bundles import Bundles
 from taskcell.fleet.views import RunView, State
 from taskcell.proof import Log
 from taskcell_api.console.run.conversation import BRIEF, WHOLE, paired, parts_of

@@ -6,9 +6,9 @@ from taskcell.core.ids import task_of
 from taskcell.core.reasons import ReasonCode
 from taskcell.core.result import Outcome
 from taskcell.core.task import TaskSpec
-from taskcell.fleet.leases import Leases
-from taskcell.fleet.listing import EVERY_TASK, TaskFilter
+from taskcell.fleet.operations.listing import EVERY_TASK, TaskFilter
 from taskcell.fleet.records import Records
+from taskcell.fleet.scheduling.leases import Leases
 from taskcell.fleet.search.by_task import find_tasks
 from tests.fleet.search.test_finding import Project
 from tests.support.records import HOST, new_task

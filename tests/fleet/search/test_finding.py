@@ -11,15 +11,15 @@ from taskcell.core.home import Home
 from taskcell.core.reasons import ReasonCode
 from taskcell.core.result import Outcome
 from taskcell.core.task import TaskSpec
-from taskcell.fleet.bundles import Bundles
-from taskcell.fleet.collector import Collector
-from taskcell.fleet.leases import Leases
-from taskcell.fleet.objects import FolderObjects
 from taskcell.fleet.records import Records
+from taskcell.fleet.scheduling.leases import Leases
 from taskcell.fleet.search import passages
 from taskcell.fleet.search.finding import search
 from taskcell.fleet.search.index import catch_up, index_ended
-from taskcell.fleet.sessions import Sessions
+from taskcell.fleet.storage.bundles import Bundles
+from taskcell.fleet.storage.collector import Collector
+from taskcell.fleet.storage.objects import FolderObjects
+from taskcell.fleet.workers.sessions import Sessions
 from tests.support.bundles import make_bundle
 from tests.support.records import HOST, execute, new_task, result_of, start
 

@@ -5,12 +5,13 @@ import pytest
 
 from taskcell.core.ids import new_id
 from taskcell.core.result import Result
-from taskcell.fleet.callers import Caller
+from taskcell.fleet.access.callers import Caller
+from taskcell.fleet.access.vault import Vault
 from taskcell.fleet.database import migrate, postgres_engine
-from taskcell.fleet.vault import Vault
 from taskcell.fleet.views import TaskView
-from taskcell.fleet.webhook_views import WebhookRequest
-from taskcell.fleet.webhooks import Webhooks, announce_finished
+from taskcell.fleet.webhooks.events import announce_finished
+from taskcell.fleet.webhooks.targets import Webhooks
+from taskcell.fleet.webhooks.views import WebhookRequest
 from tests.support.records import SOMEONE, database, execute, new_task
 from tests.support.servers import eventually
 

@@ -10,10 +10,10 @@ from pydantic import ValidationError
 from taskcell.core.errors import BadInput, Conflict, NotFound
 from taskcell.fleet.access.projects import Projects
 from taskcell.fleet.access.views import ProjectSettings
-from taskcell.fleet.webhook_views import WebhookRequest
-from taskcell.fleet.webhooks import announce_finished, collect
-from taskcell.fleet.webhooks.outbox import KEPT, LONGEST_WAIT, Outbox
+from taskcell.fleet.webhooks.events import announce_finished
+from taskcell.fleet.webhooks.outbox import KEPT, LONGEST_WAIT, Outbox, collect
 from taskcell.fleet.webhooks.targets import MAX_WEBHOOKS
+from taskcell.fleet.webhooks.views import WebhookRequest
 from tests.support.records import execute, files_holding
 
 URL = "https://receiver.invalid/hook"

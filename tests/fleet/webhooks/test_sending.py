@@ -12,11 +12,11 @@ from standardwebhooks import WebhookVerificationError
 
 from taskcell.core.actions import ConnectAction
 from taskcell.core.reasons import Reason
-from taskcell.fleet.vault import Vault
-from taskcell.fleet.webhook_views import RunFinished
-from taskcell.fleet.webhooks import announce_approvals, sending
+from taskcell.fleet.access.vault import Vault
+from taskcell.fleet.webhooks.events import announce_approvals
 from taskcell.fleet.webhooks.outbox import Outbox
-from taskcell.fleet.webhooks.sender import Schedule
+from taskcell.fleet.webhooks.sender import Schedule, sending
+from taskcell.fleet.webhooks.views import RunFinished
 from taskcell.proof import Log
 from taskcell.proof.keyring import Keyring
 from tests.support.origins import OriginCa

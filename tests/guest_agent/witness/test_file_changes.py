@@ -1,6 +1,6 @@
 import pytest
 
-from taskcell.run.witness import Quota, witnessing
+from taskcell.run.guests.witness import Quota, witnessing
 from taskcell.vm.guest import Command
 from taskcell.vm.launcher import Launcher
 from taskcell_guest.witness.messages import MAX_PATH

@@ -7,7 +7,7 @@ from taskcell.core.errors import RunFailure
 from taskcell.core.reasons import Reason, ReasonCode
 from taskcell.run.caching.inputs import Inputs
 from taskcell.run.caching.layers import Layer, Layers
-from taskcell.run.halt import Halt
+from taskcell.run.oversight.halt import Halt
 from tests.support.journals import MemoryJournal
 
 BROKEN = Reason(code=ReasonCode.SETUP_FAILED, message="setup failed")

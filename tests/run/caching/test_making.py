@@ -11,7 +11,7 @@ class Reached(Exception):
 
 
 @dataclass
-class StoppingSession:
+class StoppingVm:
     environment: dict
 
     async def run_setup(self):
@@ -19,8 +19,8 @@ class StoppingSession:
 
 
 async def test_pnpm_stores_no_results_of_install_scripts_whatever_the_task_sets(monkeypatch, tmp_path):
-    session = StoppingSession({"OWN": "1", "npm_config_side_effects_cache": "true"})
-    monkeypatch.setattr(making, "open_session", lambda *_: nullcontext(session))
+    vm = StoppingVm({"OWN": "1", "npm_config_side_effects_cache": "true"})
+    monkeypatch.setattr(making, "open_vm", lambda *_: nullcontext(vm))
     with pytest.raises(Reached) as reached:
         await making.make_layer(None, {}, tmp_path)
     names = ("OWN", "npm_config_side_effects_cache", "pnpm_config_side_effects_cache")

@@ -8,10 +8,10 @@ from taskcell.core.events.lineage import ParentAdopted
 from taskcell.core.lineage import Ancestor
 from taskcell.core.reasons import Reason, ReasonCode
 from taskcell.proof import Log
+from taskcell.run.ending.recovery import seal_abandoned
 from taskcell.run.lineage.heritage import _doubts
-from taskcell.run.recovery import seal_abandoned
 from taskcell.run.sealed import SealedRun
-from tests.fleet.test_salvage import ORDER, site_in
+from tests.fleet.workers.test_salvage import ORDER, site_in
 
 TAKEN = ChangeTaken(commit="1" * 40, tree="2" * 40, files=1, insertions=1, deletions=0)
 

@@ -9,7 +9,7 @@ import pytest
 from taskcell.core.errors import LogUnavailable
 from taskcell.core.events.provider import FileWriteAsked, ProcessSpawned
 from taskcell.policy.document import Policy
-from taskcell.run.passes import Passes
+from taskcell.run.oversight.passes import Passes
 from taskcell.run.sandbox.provider import MAX_UNANSWERED, ProviderFailure, Relay
 from taskcell.run.sandbox.provider_ledger import Ledger
 from taskcell.run.sandbox.provider_messages import MAX_MESSAGE

@@ -21,13 +21,13 @@ from taskcell.core.task import TaskSpec
 from taskcell.policy.document import Policy
 from taskcell.proof import verify
 from taskcell_api.cli.doctor import require_ready
-from taskcell_api.cli.ending import exit_code
+from taskcell_api.cli.evidence.verify import print_verification, verification_json
 from taskcell_api.cli.exits import Exit
 from taskcell_api.cli.server import connect
-from taskcell_api.cli.submission import Submission, credentials_for
-from taskcell_api.cli.submit import run_task
+from taskcell_api.cli.submitting.submission import Submission, credentials_for
+from taskcell_api.cli.submitting.submit import run_task
 from taskcell_api.cli.terminal import Terminal
-from taskcell_api.cli.verify import print_verification, verification_json
+from taskcell_api.cli.watching.ending import exit_code
 from taskcell_api.scripted_model import Call, Say, ScriptedModel, Step
 
 PROMPT = "Fix the failing test"

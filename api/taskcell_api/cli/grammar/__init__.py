@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from taskcell_api.cli.grammar import nodes
 from taskcell_api.cli.grammar.console import add_console
 from taskcell_api.cli.grammar.dsh import add_dsh
 from taskcell_api.cli.grammar.evidence import add_evidence
@@ -10,6 +9,7 @@ from taskcell_api.cli.grammar.follow_ups import add_follow_ups
 from taskcell_api.cli.grammar.hosts import add_hosts
 from taskcell_api.cli.grammar.images import add_images
 from taskcell_api.cli.grammar.init import add_init
+from taskcell_api.cli.grammar.nodes import add_nodes
 from taskcell_api.cli.grammar.oversight import add_oversight
 from taskcell_api.cli.grammar.projects import add_projects
 from taskcell_api.cli.grammar.sandboxes import add_sandboxes
@@ -41,7 +41,7 @@ def taskcell(argv: Sequence[str] = ()) -> Parser:
     command = Commands(parser)
     for declare in (
         *(_add_demo, add_init, _add_tasks, add_console, add_follow_ups, add_search, add_images),
-        *(add_sandboxes, add_dsh, add_review, add_oversight, add_evidence, add_projects, nodes.declare),
+        *(add_sandboxes, add_dsh, add_review, add_oversight, add_evidence, add_projects, add_nodes),
         *(add_hosts, _add_machine),
     ):
         declare(command)
@@ -57,18 +57,23 @@ def _add_demo(command: Commands) -> None:
 
 
 def _add_tasks(command: Commands) -> None:
-    add_submit(command("submit", "submit:submit", "run a task; the same as submit-task"))
-    listing = command("list", "overview:list_tasks", "list tasks, newest first")
+    add_submit(command("submit", "submitting.submit:submit", "run a task; the same as submit-task"))
+    listing = command("list", "watching.overview:list_tasks", "list tasks, newest first")
     listing.add_argument("--all", action="store_true", help="not only the newest (always so with --json)")
-    command("show", "tasks:show", "show a task and its result", of_task=True)
-    logs = command("logs", "tasks:logs", "print a task's log", of_task=True)
+    command("show", "watching.tasks:show", "show a task and its result", of_task=True)
+    logs = command("logs", "watching.tasks:logs", "print a task's log", of_task=True)
     logs.add_argument("-f", "--follow", action="store_true", help="keep printing until the task ends")
     logs.add_argument("--run", metavar="RUN", type=text, help=RUN)
     command(
-        "runs", "runs:list_runs", "list a task's runs: its attempts, and retries of lost ones", of_task=True
+        "runs",
+        "watching.runs:list_runs",
+        "list a task's runs: its attempts, and retries of lost ones",
+        of_task=True,
     )
-    command("wait", "tasks:wait", "watch a task to its end, and exit as submit-task would", of_task=True)
-    command("cancel", "tasks:cancel", "stop a task, and wait for its bundle", of_task=True)
+    command(
+        "wait", "watching.tasks:wait", "watch a task to its end, and exit as submit-task would", of_task=True
+    )
+    command("cancel", "watching.tasks:cancel", "stop a task, and wait for its bundle", of_task=True)
 
 
 def _add_machine(command: Commands) -> None:

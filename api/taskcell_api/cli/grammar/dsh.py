@@ -8,7 +8,7 @@ import argparse
 from typing import Any
 
 from taskcell_api.cli.grammar.shared import Commands, add_model
-from taskcell_api.cli.grammar.tasks import _bounds, _delivery, _steps, _verdict
+from taskcell_api.cli.grammar.tasks import add_bounds, add_delivery, add_steps, add_verdict
 from taskcell_api.cli.parser import Parser, text
 
 _EPILOG = """\
@@ -32,7 +32,7 @@ class _HandOver(argparse.Action):
 
 
 def add_dsh(command: Commands) -> None:
-    parser = command("dsh", "dsh:dsh", "run your own dsh, with all that it executes in a sandbox")
+    parser = command("dsh", "sandbox.dsh:dsh", "run your own dsh, with all that it executes in a sandbox")
     parser.usage = "%(prog)s [options] PROFILE [dsh arguments]"
     parser.epilog = _EPILOG
     parser.set_defaults(file=None, reprove=None)
@@ -47,15 +47,17 @@ def add_dsh(command: Commands) -> None:
     add = sandbox.add_argument
     add("--repo", metavar="PATH|URL", type=text, help="default: the repository that you are in")
     add("--ref", type=text, help="the branch, tag or commit to start from (default: HEAD)")
-    _steps(sandbox)
+    add_steps(sandbox)
     add_model(sandbox, "the one model that dsh may use; PROVIDER is deepseek, anthropic or openai")
-    _verdict(parser)
-    _bounds(parser, timeout="12h")
-    _delivery(parser.add_argument_group("the result"))
+    add_verdict(parser)
+    add_bounds(parser, timeout="12h")
+    add_delivery(parser.add_argument_group("the result"))
 
     plugin = Commands(command("dsh-plugin", None, "tie one of your dsh profiles to sandboxes, or untie it"))
-    install = plugin("install", "dsh:install", "make a profile execute in the sandbox $TASKCELL_SANDBOX")
-    remove = plugin("remove", "dsh:remove", "make a profile execute on this machine again")
+    install = plugin(
+        "install", "sandbox.dsh:install", "make a profile execute in the sandbox $TASKCELL_SANDBOX"
+    )
+    remove = plugin("remove", "sandbox.dsh:remove", "make a profile execute on this machine again")
     for child in (install, remove):
         child.add_argument(
             "profile", metavar="PROFILE", type=text, help="a profile in $DSH_HOME, such as web"

@@ -11,8 +11,10 @@ example:
   PGPASSWORD=... taskcell host add admin@10.0.1.7 --env PGPASSWORD"""
 
 
-def declare_add(subcommands: Commands) -> None:
-    parser = subcommands("add", "enrol:add", "install a worker on another machine over SSH, or upgrade it")
+def add_enrol(subcommands: Commands) -> None:
+    parser = subcommands(
+        "add", "fleet.enrol:add", "install a worker on another machine over SSH, or upgrade it"
+    )
     parser.epilog = _EPILOG
     parser.add_argument("destination", metavar="USER@MACHINE", type=text, help="where to log in")
 

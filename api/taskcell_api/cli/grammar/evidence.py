@@ -7,15 +7,15 @@ from taskcell_api.cli.parser import Parser, text
 
 
 def add_evidence(command: Commands) -> None:
-    bundle = command("bundle", "bundles:bundle", "copy a finished task's bundle", of_task=True)
+    bundle = command("bundle", "evidence.bundles:bundle", "copy a finished task's bundle", of_task=True)
     bundle.add_argument("--out", metavar="DIR", type=Path, required=True, help="a new or empty folder")
     bundle.add_argument("--run", metavar="RUN", type=text, help=RUN)
     bundle.add_argument(
         "--host", metavar="HOST", type=text, help="the fuller one of a lost host that came back"
     )
-    _verify(command("verify", "verify:verify", "check a proof, offline"))
+    _verify(command("verify", "evidence.verify:verify", "check a proof, offline"))
     _key(command)
-    anchor = command("anchor", "anchor:anchor", "say what has not reached the evidence bucket yet")
+    anchor = command("anchor", "evidence.anchor:anchor", "say what has not reached the evidence bucket yet")
     anchor.add_argument("--now", action="store_true", help="copy it first, with this shell's login")
 
 
@@ -39,6 +39,8 @@ def _verify(parser: Parser) -> None:
 
 
 def _key(command: Commands) -> None:
-    key = command("key", "keys:key", "print the public key that bundles verify with, or make a new one")
+    key = command(
+        "key", "evidence.keys:key", "print the public key that bundles verify with, or make a new one"
+    )
     key.add_argument("action", nargs="?", choices=("rotate",), help="sign new runs with a new key")
     key.add_argument("--all", action="store_true", help="the retired keys too, for older bundles")

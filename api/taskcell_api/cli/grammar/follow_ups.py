@@ -3,7 +3,7 @@
 import argparse
 
 from taskcell_api.cli.grammar.shared import EXIT_CODES, Commands, add_model
-from taskcell_api.cli.grammar.tasks import _bounds, _ending, _steps, _verdict
+from taskcell_api.cli.grammar.tasks import add_bounds, add_ending, add_steps, add_verdict
 from taskcell_api.cli.parser import Parser, text
 
 _INHERITED = "The repository, base, checks, model and policy are that task's, and a flag replaces its part."
@@ -14,23 +14,23 @@ exit codes: 0 it matched; 3 it diverged, or could not finish; 2 bad input; 1 any
 
 def add_follow_ups(command: Commands) -> None:
     summary = "continue a task's conversation in a new VM, and update its branch and pull request"
-    resume = command("resume", "follow_ups:resume", summary, of_task=True)
+    resume = command("resume", "submitting.follow_ups:resume", summary, of_task=True)
     _continuation(resume, 'taskcell resume ID "nearly: now also handle the empty case"')
 
     summary = "continue from one of a task's turns, on a branch of its own"
-    fork = command("fork", "follow_ups:fork", summary, of_task=True)
+    fork = command("fork", "submitting.follow_ups:fork", summary, of_task=True)
     meaning = "the last turn to keep, as `taskcell turns` numbers them (default: the latest)"
     fork.add_argument("--turn", metavar="N", type=int, help=meaning)
     _continuation(fork, 'taskcell fork ID --turn 1 "use a generator instead"')
 
-    command("turns", "follow_ups:turns", "list the turns that a fork can start from", of_task=True)
+    command("turns", "submitting.follow_ups:turns", "list the turns that a fork can start from", of_task=True)
 
     summary = "run a task again from its logged model responses, with no key, and say where it diverged"
-    replay = command("replay", "follow_ups:replay", summary, of_task=True)
+    replay = command("replay", "submitting.follow_ups:replay", summary, of_task=True)
     replay.usage, replay.epilog = "%(prog)s ID [options]", _REPLAY_EPILOG
     _clone(replay)
-    _bounds(replay)
-    _ending(replay.add_argument_group("the result"))
+    add_bounds(replay)
+    add_ending(replay.add_argument_group("the result"))
 
 
 def _continuation(parser: Parser, example: str) -> None:
@@ -40,21 +40,21 @@ def _continuation(parser: Parser, example: str) -> None:
     _clone(parser)
 
     task = parser.add_argument_group("the task")
-    _steps(task)
+    add_steps(task)
     task.add_argument("--report", action=argparse.BooleanOptionalAction, help="ask for a report, or a change")
     meaning = "further tries for dsh when checks fail"
-    _verdict(parser).add_argument("--retries", metavar="N", type=int, help=meaning)
+    add_verdict(parser).add_argument("--retries", metavar="N", type=int, help=meaning)
 
     agent = parser.add_argument_group("the agent")
     add_model(agent, "another model takes the conversation over")
     agent.add_argument("--command", metavar="CMD", type=text, help="run this on the earlier change instead")
-    _bounds(parser)
+    add_bounds(parser)
 
     result = parser.add_argument_group("the result")
     result.add_argument(
         "--draft", action=argparse.BooleanOptionalAction, help="deliver it as a draft, or not"
     )
-    _ending(result)
+    add_ending(result)
 
 
 def _clone(parser: Parser) -> None:

@@ -4,10 +4,12 @@ from taskcell_api.cli.grammar.shared import Commands
 from taskcell_api.cli.parser import text
 
 
-def declare(command: Commands) -> None:
+def add_nodes(command: Commands) -> None:
     fleet = Commands(command("fleet", None, "start a fleet of many machines"))
     init = fleet(
-        "init", "nodes:init", "write this home's fleet settings, make the tables, and print an admin's token"
+        "init",
+        "fleet.nodes:init",
+        "write this home's fleet settings, make the tables, and print an admin's token",
     )
     init.add_argument(
         "--database", metavar="URL", type=text, help="postgresql://USER@HOST/NAME; see PGPASSWORD"
@@ -17,7 +19,7 @@ def declare(command: Commands) -> None:
     init.add_argument("--region", type=text, help="the bucket's region")
     init.add_argument("--admin", metavar="NAME", type=text, default="admin", help="whose token it is")
 
-    serve = command("serve", "nodes:serve", "run one of a fleet's API nodes, in the foreground")
+    serve = command("serve", "fleet.nodes:serve", "run one of a fleet's API nodes, in the foreground")
     serve.add_argument(
         "--listen", metavar="HOST:PORT", type=text, default="127.0.0.1:7400", help="default: %(default)s"
     )
@@ -29,7 +31,7 @@ def declare(command: Commands) -> None:
         help="serve plain HTTP beyond loopback, behind a proxy that ends TLS",
     )
 
-    worker = command("worker", "nodes:worker", "run a fleet's tasks on this machine, in the foreground")
+    worker = command("worker", "fleet.nodes:worker", "run a fleet's tasks on this machine, in the foreground")
     worker.add_argument("--name", type=text, help="default: the machine's")
     worker.add_argument(
         "--listen",

@@ -29,11 +29,11 @@ def add_projects(command: Commands) -> None:
 
 
 def _project(command: Commands) -> None:
-    command("list", "projects:list_projects", "list projects and their quotas")
-    show = command("show", "projects:show", "print a project's settings, as a file for `project set`")
+    command("list", "project.projects:list_projects", "list projects and their quotas")
+    show = command("show", "project.projects:show", "print a project's settings, as a file for `project set`")
     show.add_argument("name", metavar="NAME", nargs="?", type=text, help="default: your own")
-    _settings(command("create", "projects:create", "make a project"))
-    _settings(command("set", "projects:change", "change some of a project's settings"))
+    _settings(command("create", "project.projects:create", "make a project"))
+    _settings(command("set", "project.projects:change", "change some of a project's settings"))
 
 
 def _settings(parser: Parser) -> None:
@@ -70,11 +70,13 @@ def _count(argument: str) -> int | str:
 
 
 def _secret(command: Commands) -> None:
-    store = command("set", "secrets:set_secret", "store or replace a secret, for the hosts that it may go to")
+    store = command(
+        "set", "project.secrets:set_secret", "store or replace a secret, for the hosts that it may go to"
+    )
     store.epilog = _SECRET_EPILOG
     store.passes_through = "strays"  # which an error must not quote, since one may be the value
-    listing = command("list", "secrets:list_secrets", "list the secrets' names and hosts")
-    remove = command("rm", "secrets:remove", "erase a secret")
+    listing = command("list", "project.secrets:list_secrets", "list the secrets' names and hosts")
+    remove = command("rm", "project.secrets:remove", "erase a secret")
     for parser in (store, remove):
         parser.add_argument("name", metavar="NAME", type=text, help="the variable that it stands in for")
     add = store.add_argument
@@ -84,12 +86,14 @@ def _secret(command: Commands) -> None:
 
 
 def _webhook(command: Commands) -> None:
-    add = command("add", "webhooks:add", "add a webhook, and print its signing secret this once")
+    add = command("add", "project.webhooks:add", "add a webhook, and print its signing secret this once")
     add.add_argument("url", metavar="URL", type=text, help="where the events are posted")
     events = ("run.finished", "approval.waiting")
     add.add_argument("--event", choices=events, action="append", help="repeatable (default: both)")
-    add_project(add, command("list", "webhooks:list_webhooks", "list the webhooks"))
-    deliveries = command("deliveries", "webhooks:deliveries", "list what was sent to a webhook, newest first")
+    add_project(add, command("list", "project.webhooks:list_webhooks", "list the webhooks"))
+    deliveries = command(
+        "deliveries", "project.webhooks:deliveries", "list what was sent to a webhook, newest first"
+    )
     deliveries.add_argument("--all", action="store_true", help="not only the newest (always so with --json)")
-    for parser in (deliveries, command("rm", "webhooks:remove", "send a webhook nothing more")):
+    for parser in (deliveries, command("rm", "project.webhooks:remove", "send a webhook nothing more")):
         parser.add_argument("id", metavar="ID", type=text, help="as `taskcell webhook list` names it")

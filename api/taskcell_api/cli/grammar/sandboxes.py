@@ -1,7 +1,7 @@
 """The commands for sandboxes."""
 
 from taskcell_api.cli.grammar.shared import Commands
-from taskcell_api.cli.grammar.tasks import _bounds, _delivery, _repository, _steps, _verdict
+from taskcell_api.cli.grammar.tasks import add_bounds, add_delivery, add_repository, add_steps, add_verdict
 from taskcell_api.cli.parser import Parser, text
 
 _CREATE_EPILOG = """\
@@ -28,21 +28,21 @@ A path after ID: starts from the workspace. Folders are copied whole."""
 def add_sandboxes(command: Commands) -> None:
     _sandbox(Commands(command("sandbox", None, "keep a microVM open, and work in it by hand")))
     summary = "print an OpenSSH configuration that reaches sandboxes and running tasks as ID.taskcell"
-    command("ssh-config", "ssh:config", summary)
+    command("ssh-config", "sandbox.ssh:config", summary)
 
 
 def add_sandbox_flags(parser: Parser) -> None:
     parser.set_defaults(file=None)
     group = parser.add_argument_group("the sandbox")
     add = group.add_argument
-    _repository(group)
+    add_repository(group)
     add("--ref", type=text, help="the branch, tag or commit to start from (default: HEAD)")
-    _steps(group)
+    add_steps(group)
     meaning = "end it, and deliver nothing, after this long with no visitor (default: 30m)"
     add("--idle", "--idle-timeout", metavar="30m", type=text, help=meaning)
-    _verdict(parser)
-    _bounds(parser, timeout="12h")
-    _delivery(parser.add_argument_group("the result"))
+    add_verdict(parser)
+    add_bounds(parser, timeout="12h")
+    add_delivery(parser.add_argument_group("the result"))
 
 
 def _sandbox(command: Commands) -> None:
@@ -51,24 +51,26 @@ def _sandbox(command: Commands) -> None:
         parser.add_argument("id", metavar="ID", type=text, help="as `taskcell sandbox list` names it")
         return parser
 
-    create = command("create", "sandboxes:create", "start a sandbox, from a repository or empty")
+    create = command("create", "sandbox.sandboxes:create", "start a sandbox, from a repository or empty")
     create.usage, create.epilog = "%(prog)s [--repo PATH|URL] [options]", _CREATE_EPILOG
     add_sandbox_flags(create)
-    command("list", "sandboxes:list_sandboxes", "list the open sandboxes")
-    _exec(of_sandbox("exec", "execution:execute", "run a command in a sandbox"))
+    command("list", "sandbox.sandboxes:list_sandboxes", "list the open sandboxes")
+    _exec(of_sandbox("exec", "sandbox.execution:execute", "run a command in a sandbox"))
 
-    copy = command("cp", "visits:copy", "copy a file or a folder into or out of a sandbox")
+    copy = command("cp", "sandbox.visits:copy", "copy a file or a folder into or out of a sandbox")
     copy.epilog = _CP_EPILOG
     copy.add_argument("source", metavar="SOURCE", help="a path on this machine, or ID:PATH")
     copy.add_argument("destination", metavar="DESTINATION", help="the other kind")
-    forward = of_sandbox("forward", "visits:forward", "reach a sandbox's port on 127.0.0.1, until Ctrl-C")
+    forward = of_sandbox(
+        "forward", "sandbox.visits:forward", "reach a sandbox's port on 127.0.0.1, until Ctrl-C"
+    )
     forward.add_argument("ports", metavar="[LOCAL:]PORT", type=text, help="a LOCAL of 0 picks a free port")
 
-    of_sandbox("pause", "sandboxes:pause", "stop a sandbox's processors, and keep its memory")
-    of_sandbox("resume", "sandboxes:resume", "let a paused sandbox go on")
-    of_sandbox("close", "sandboxes:close", "check a sandbox's work, deliver it, and seal the bundle")
-    of_sandbox("rm", "sandboxes:remove", "end a sandbox and seal the bundle, and deliver nothing")
-    pipe = of_sandbox("pipe", "visits:pipe", "join stdin and stdout to a visit", hidden=True)
+    of_sandbox("pause", "sandbox.sandboxes:pause", "stop a sandbox's processors, and keep its memory")
+    of_sandbox("resume", "sandbox.sandboxes:resume", "let a paused sandbox go on")
+    of_sandbox("close", "sandbox.sandboxes:close", "check a sandbox's work, deliver it, and seal the bundle")
+    of_sandbox("rm", "sandbox.sandboxes:remove", "end a sandbox and seal the bundle, and deliver nothing")
+    pipe = of_sandbox("pipe", "sandbox.visits:pipe", "join stdin and stdout to a visit", hidden=True)
     pipe.add_argument("kind", choices=("provider", "bridge", "model", "ssh"))
 
 

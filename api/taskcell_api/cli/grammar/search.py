@@ -13,7 +13,9 @@ It looks in prompts, conversations, tool calls, output, changed paths, reports a
 
 
 def add_search(command: Commands) -> None:
-    parser = command("search", "search:search", "find finished runs by the words in them, newest first")
+    parser = command(
+        "search", "watching.search:search", "find finished runs by the words in them, newest first"
+    )
     parser.epilog = _EPILOG
     parser.add_argument("words", metavar="WORD", type=text, nargs="+", help="a run must hold every one")
     parser.add_argument("--all", action="store_true", help="not only the newest (always so with --json)")

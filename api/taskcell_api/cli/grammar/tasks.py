@@ -31,7 +31,7 @@ _SWITCH: dict[str, Any] = {"action": "store_true", "default": None}
 
 
 def add_submit(parser: Parser) -> None:
-    parser.set_defaults(handler="submit:submit", reprove=None)
+    parser.set_defaults(handler="submitting.submit:submit", reprove=None)
     parser.usage = "%(prog)s [PROMPT] [-f TASK.yaml] --repo PATH|URL [--check CMD]... [options]"
     parser.epilog = _SUBMIT_EPILOG
 
@@ -45,19 +45,19 @@ def add_submit(parser: Parser) -> None:
         type=Path,
         help="these flags as keys, or a `tasks:` list; flags win",
     )
-    _repository(task)
+    add_repository(task)
     add("--ref", type=text, help="the branch, tag or commit to start from (default: HEAD)")
-    _steps(task)
+    add_steps(task)
     add("--report", help="ask for a report instead of a change", **_SWITCH)
 
-    add = _verdict(parser).add_argument
+    add = add_verdict(parser).add_argument
     add("--retries", metavar="N", type=int, help="further tries for dsh when checks fail (default: 2)")
     add("--attempts", metavar="N", type=int, help="up to 8 agents at once; the smallest proven change wins")
 
     agent = parser.add_argument_group("the agent")
     add_model(agent, "PROVIDER is deepseek (the default), anthropic or openai")
     agent.add_argument("--command", metavar="CMD", type=text, help="run this instead of dsh; needs no key")
-    _bounds(parser)
+    add_bounds(parser)
 
     add = parser.add_argument_group("the queue").add_argument
     add(
@@ -69,16 +69,20 @@ def add_submit(parser: Parser) -> None:
     add("--idempotency-key", metavar="KEY", type=text, help="a repeat with the same key gives the same task")
 
     result = parser.add_argument_group("the result")
-    _delivery(result)
-    _ending(result)
+    add_delivery(result)
+    add_ending(result)
 
 
 def add_review(command: Commands) -> None:
     summary = "deliver a change that needs review, as your decision and not as a proof"
-    accept = command("accept", "accept:accept", summary, of_task=True)
+    accept = command("accept", "oversight.accept:accept", summary, of_task=True)
     accept.add_argument("--note", metavar="TEXT", type=text, help="why; it is signed and published too")
     add_yes(accept)
-    _reprove(command("reprove", "reprove:reprove", "check and sign a branch as it stands, with no agent"))
+    _reprove(
+        command(
+            "reprove", "submitting.reprove:reprove", "check and sign a branch as it stands, with no agent"
+        )
+    )
 
 
 def _reprove(parser: Parser) -> None:
@@ -89,22 +93,22 @@ def _reprove(parser: Parser) -> None:
     task = parser.add_argument_group("the branch")
     add = task.add_argument
     add("task", metavar="TASK", nargs="?", type=text, help="an earlier task, whose branch has changed")
-    _repository(task)
+    add_repository(task)
     add("--ref", metavar="BRANCH", type=text, help="the branch whose tip is checked; it is never moved")
     add("--target", metavar="BRANCH", type=text, help="the branch that it is to be merged into")
-    _steps(task)
-    _verdict(parser)
-    _bounds(parser)
-    _ending(parser.add_argument_group("the result"))
+    add_steps(task)
+    add_verdict(parser)
+    add_bounds(parser)
+    add_ending(parser.add_argument_group("the result"))
 
 
-def _repository(group: argparse._ArgumentGroup) -> None:
+def add_repository(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
     add("--repo", metavar="PATH|URL", type=text, help="the git repository; its work tree is never touched")
     add("--forge", metavar="KIND", type=text, help="github, gitlab or gitea, if the host's name does not say")
 
 
-def _steps(group: argparse._ArgumentGroup) -> None:
+def add_steps(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
     add("--ignore-project-file", help="read neither taskcell.yaml nor devcontainer.json", **_SWITCH)
     add("--image", metavar="REF", type=text, help="an OCI image, or the name of one of the project's")
@@ -116,7 +120,7 @@ def _steps(group: argparse._ArgumentGroup) -> None:
     add("--check", metavar="CMD", help="must pass in a fresh VM; repeatable", **_MANY)
 
 
-def _verdict(parser: Parser) -> argparse._ArgumentGroup:
+def add_verdict(parser: Parser) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("the verdict")
     add = group.add_argument
     add("--may-change", metavar="GLOB", help="tests or protected files that the task may edit", **_MANY)
@@ -126,7 +130,7 @@ def _verdict(parser: Parser) -> argparse._ArgumentGroup:
     return group
 
 
-def _bounds(parser: Parser, timeout: str = "30m") -> argparse._ArgumentGroup:
+def add_bounds(parser: Parser, timeout: str = "30m") -> argparse._ArgumentGroup:
     group = parser.add_argument_group("the policy")
     add = group.add_argument
     add("--policy", metavar="FILE", type=text, help="network and tool rules, secrets, file mode and limits")
@@ -138,7 +142,7 @@ def _bounds(parser: Parser, timeout: str = "30m") -> argparse._ArgumentGroup:
     return group
 
 
-def _delivery(group: argparse._ArgumentGroup) -> None:
+def add_delivery(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
     add("--deliver", metavar="branch|pr", type=text, help="default: branch for a path, pr for a URL")
     add("--target", metavar="BRANCH", type=text, help="of the pull request (default: where the task started)")
@@ -146,7 +150,7 @@ def _delivery(group: argparse._ArgumentGroup) -> None:
     add("--author", metavar="'NAME <EMAIL>'", type=text, help="the commit's author")
 
 
-def _ending(group: argparse._ArgumentGroup) -> None:
+def add_ending(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
     add("--out", metavar="DIR", type=text, help="copy the bundle into this new or empty folder")
     add("--detach", help="print the task's id and leave it running", **_SWITCH)

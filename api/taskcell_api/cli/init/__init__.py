@@ -12,8 +12,8 @@ from taskcell.run.project.file import NAMES, ProjectFile
 from taskcell_api.cli.exits import Exit
 from taskcell_api.cli.init.folder import Folder
 from taskcell_api.cli.init.proposal import Proposal, propose
-from taskcell_api.cli.submission import path_as_text
 from taskcell_api.cli.terminal import Terminal
+from taskcell_api.spelling import as_text
 
 
 def init(arguments: Namespace, terminal: Terminal) -> Exit:
@@ -31,7 +31,7 @@ def init(arguments: Namespace, terminal: Terminal) -> Exit:
     terminal.say(proposal.text.rstrip())
     terminal.answer(
         {
-            "path": None if arguments.print else path_as_text(path),
+            "path": None if arguments.print else as_text(path),
             "found": proposal.found,
             "settings": proposal.fields,
             "advice": proposal.advice,

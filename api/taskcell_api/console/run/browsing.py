@@ -20,8 +20,8 @@ from taskcell_api.console.pages import needs, render
 from taskcell_api.console.run.conversation import WHOLE, paired, parts_of
 from taskcell_api.console.run.reading import Read, Readings
 from taskcell_api.console.run.sealed import Sealed
-from taskcell_api.server.routes import NamedTask
-from taskcell_api.server.runs import NamedRun
+from taskcell_api.server.backing import NamedTask
+from taskcell_api.server.routes.runs import NamedRun
 
 _CONVERSATION, _LOG = 60, 200  # entries on a page
 _PATIENCE = 30.0  # seconds

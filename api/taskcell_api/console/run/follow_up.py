@@ -12,14 +12,14 @@ from taskcell.core.lineage import Parent
 from taskcell.core.providers import Model
 from taskcell.core.task import Prompt, TaskSpec
 from taskcell.core.value import Value
+from taskcell.fleet.access.callers import Caller
 from taskcell.fleet.access.policies import MAX_POLICIES, StoredPolicies
-from taskcell.fleet.callers import Caller
-from taskcell.fleet.parentage import inherited_fields, require_inheritable, stored_name
+from taskcell.fleet.operations.parentage import inherited_fields, require_inheritable, stored_name
 from taskcell.fleet.views import TaskView
 from taskcell_api.bodies import Submission
 from taskcell_api.console.pages import needs
-from taskcell_api.server.routes import Authenticated, Backed, Backing, NamedTask
-from taskcell_api.server.submissions import submit_task
+from taskcell_api.server.backing import Authenticated, Backed, Backing, NamedTask
+from taskcell_api.server.routes.submissions import submit_task
 
 router = APIRouter(dependencies=[needs("submit"), needs("read")])
 

@@ -12,9 +12,9 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Depends, Query, Request, Response
 
 from taskcell.core.errors import Conflict, NotFound, TaskcellError
-from taskcell.fleet.acceptable import obstacle
 from taskcell.fleet.errors import Unavailable
-from taskcell.fleet.parentage import recorded_run
+from taskcell.fleet.operations.acceptable import obstacle
+from taskcell.fleet.operations.parentage import recorded_run
 from taskcell.fleet.views import RunView, State, TaskView
 from taskcell.proof.summary.checks import other_commands
 from taskcell_api.console.held import Held, waiting
@@ -22,7 +22,7 @@ from taskcell_api.console.pages import needs, render
 from taskcell_api.console.run.conversation import paired
 from taskcell_api.console.run.follow_up import key_to_type
 from taskcell_api.console.run.reading import Read, Reading
-from taskcell_api.server.routes import Authenticated, Backed, NamedTask
+from taskcell_api.server.backing import Authenticated, Backed, NamedTask
 
 _LATEST = 30  # entries of the conversation
 _COMMANDS = 16

@@ -14,15 +14,15 @@ from fastapi import Depends, Request
 from taskcell.core.errors import TaskcellError
 from taskcell.core.events.base import Entry
 from taskcell.core.events.model import ModelRequested
-from taskcell.fleet.bundles import Bundles
-from taskcell.fleet.node import Node
-from taskcell.fleet.tasks import Tasks
+from taskcell.fleet.nodes.node import Node
+from taskcell.fleet.operations.tasks import Tasks
+from taskcell.fleet.storage.bundles import Bundles
 from taskcell.fleet.views import RunView, State
 from taskcell.proof.layout import Fault
 from taskcell.proof.summary import Record
 from taskcell_api.console.run.conversation import Part, belongs, parts_of
 from taskcell_api.console.run.sealed import Sealed, open_sealed, stamp_of
-from taskcell_api.server.routes import Backed
+from taskcell_api.server.backing import Backed
 
 _RUNS = 16  # that a node keeps
 _SAID = 120  # entries whose parts a reading keeps

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from taskcell.core.errors import TaskcellError
-from taskcell.fleet.bundles import Bundles
+from taskcell.fleet.storage.bundles import Bundles
 from taskcell.proof import Seal, Verdict, read_seal, read_verdict
 from taskcell.proof.layout import PATCH
 from taskcell.proof.summary.checks import CheckView, check_views

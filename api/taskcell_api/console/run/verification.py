@@ -13,8 +13,8 @@ from taskcell.proof.archive import BadArchive
 from taskcell.proof.verification import Remarks
 from taskcell_api.console.pages import needs, render
 from taskcell_api.console.run.sealed import stamp_of
-from taskcell_api.server.routes import Backed, Backing, NamedTask
-from taskcell_api.server.runs import NamedRun
+from taskcell_api.server.backing import Backed, Backing, NamedTask
+from taskcell_api.server.routes.runs import NamedRun
 
 _KEPT = 64  # answers
 _AT_ONCE = 2

@@ -11,9 +11,9 @@ from taskcell.core.visits import ExecVisit, Terminal
 from taskcell_api.console.pages import needs, render
 from taskcell_api.console.terminal.sequences import SCROLLBACK
 from taskcell_api.console.terminal.viewer import MAX_COLUMNS, MAX_ROWS, Viewer
-from taskcell_api.server.routes import Authenticated, Backed, NamedTask
-from taskcell_api.server.scopes import scopes_for
-from taskcell_api.server.sockets import accepted
+from taskcell_api.server.backing import Authenticated, Backed, NamedTask
+from taskcell_api.server.guards.scopes import scopes_for
+from taskcell_api.server.routes.sockets import accepted
 
 router = APIRouter(prefix="/console/tasks/{task}/terminal")
 

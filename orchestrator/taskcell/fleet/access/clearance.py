@@ -7,6 +7,7 @@ from sqlalchemy import Engine
 
 from taskcell.core.remote import TOKEN_VARIABLES, Remote
 from taskcell.core.task import TaskSpec
+from taskcell.fleet.access.callers import Caller, Forbidden
 from taskcell.fleet.access.destinations import of_forge, of_policy
 from taskcell.fleet.access.lending import OWN_OR_STORED
 from taskcell.fleet.access.naming import (
@@ -18,10 +19,9 @@ from taskcell.fleet.access.naming import (
 )
 from taskcell.fleet.access.projects import Projects
 from taskcell.fleet.access.secrets import Secrets
+from taskcell.fleet.access.tokens import Tokens
+from taskcell.fleet.access.vault import Vault
 from taskcell.fleet.access.views import ProjectView
-from taskcell.fleet.callers import Caller, Forbidden
-from taskcell.fleet.tokens import Tokens
-from taskcell.fleet.vault import Vault
 from taskcell.fleet.views import TaskView
 from taskcell.policy.document import Policy
 

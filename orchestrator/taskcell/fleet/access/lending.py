@@ -9,9 +9,9 @@ from pydantic import SecretStr
 from taskcell.core.errors import BadInput
 from taskcell.core.remote import TOKEN_VARIABLES, Remote
 from taskcell.core.task import TaskSpec
+from taskcell.fleet.access.callers import Forbidden
 from taskcell.fleet.access.destinations import Binding, Destination, of_forge, of_model, of_policy
 from taskcell.fleet.access.secrets import StoredSecret
-from taskcell.fleet.callers import Forbidden
 from taskcell.policy.document import Policy
 
 OWN_OR_STORED = "bring your own, or have an admin store it for that host"

@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 from taskcell.core.images import LocalImage, Reference, RegistryImage, is_under
 from taskcell.core.remote import Remote, is_upload, is_url
 from taskcell.core.task import TaskSpec
+from taskcell.fleet.access.callers import Forbidden
 from taskcell.fleet.access.views import ProjectView
-from taskcell.fleet.callers import Forbidden
 from taskcell.policy.addresses import address_allowed
 from taskcell.policy.document import Policy
 from taskcell.policy.names import HostPattern, is_address

@@ -15,10 +15,10 @@ from taskcell.core.principal import Principal
 from taskcell.fleet.access.destinations import Binding
 from taskcell.fleet.access.named_rows import page_by_name, put_row
 from taskcell.fleet.access.projects import project_row
+from taskcell.fleet.access.vault import Vault
 from taskcell.fleet.access.views import SecretPage, SecretView
 from taskcell.fleet.database import forget_deleted_rows
 from taskcell.fleet.tables.access import LoanRow, SecretRow
-from taskcell.fleet.vault import Vault
 
 MAX_SECRETS = 200  # in one project
 

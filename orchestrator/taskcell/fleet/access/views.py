@@ -14,7 +14,7 @@ from taskcell.core.shell import VARIABLE_NAME
 from taskcell.core.task import Line, OneOrMany, TaskSpec
 from taskcell.core.units import MIB, TIB, Size
 from taskcell.core.value import Value
-from taskcell.fleet.callers import Scope
+from taskcell.fleet.access.callers import Scope
 from taskcell.policy.document import Policy
 from taskcell.policy.network import Service
 

@@ -12,8 +12,8 @@ from sqlmodel.sql.expression import Select
 
 from taskcell.core.errors import Conflict, NotFound
 from taskcell.core.ids import task_of
+from taskcell.fleet.access.callers import Caller, Forbidden
 from taskcell.fleet.access.paging import page_of
-from taskcell.fleet.callers import Caller, Forbidden
 from taskcell.fleet.database import take_turn
 from taskcell.fleet.images.views import ImagePage, ImageView
 from taskcell.fleet.tables.images import ImageNameRow, ImageRow

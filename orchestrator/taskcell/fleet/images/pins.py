@@ -11,16 +11,16 @@ from taskcell.core.home import Home
 from taskcell.core.images import LOGIN_VARIABLE, PinnedImage, RegistryImage, parse_image
 from taskcell.core.remote import is_upload
 from taskcell.core.task import Base
+from taskcell.fleet.access.callers import Caller, Forbidden
 from taskcell.fleet.access.destinations import Destination
 from taskcell.fleet.access.lending import OWN_OR_STORED
 from taskcell.fleet.access.naming import require_listed_image
 from taskcell.fleet.access.projects import Projects
 from taskcell.fleet.access.secrets import Secrets
-from taskcell.fleet.callers import Caller, Forbidden
 from taskcell.fleet.environment import environment_with
 from taskcell.fleet.images.store import StoredImages
 from taskcell.fleet.images.views import ImageView
-from taskcell.fleet.objects import Objects
+from taskcell.fleet.storage.objects import Objects
 from taskcell.policy.names import HostPattern, Target
 from taskcell.run.images.logins import Login, find_login, login_in
 from taskcell.run.images.root import pin_image

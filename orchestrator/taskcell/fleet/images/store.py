@@ -20,13 +20,13 @@ from taskcell.core.images import RegistryImage, UploadedImage, parse_image
 from taskcell.core.recipes import require_small_archive
 from taskcell.core.units import GIB, format_size
 from taskcell.core.upload import TooLarge
-from taskcell.fleet.callers import Caller
+from taskcell.fleet.access.callers import Caller
 from taskcell.fleet.database import patiently
-from taskcell.fleet.eviction import Eviction
 from taskcell.fleet.images.names import ImageNames, take_images_turn
 from taskcell.fleet.images.views import ImageArchive, ImageView
-from taskcell.fleet.objects import Objects, Stored
-from taskcell.fleet.scratch import scratch_folder, writing
+from taskcell.fleet.storage.eviction import Eviction
+from taskcell.fleet.storage.objects import Objects, Stored
+from taskcell.fleet.storage.scratch import scratch_folder, writing
 from taskcell.fleet.tables.images import ImageNameRow, ImageRow
 from taskcell.fleet.tables.runs import RunRow, TaskRow
 from taskcell.fleet.views import State

@@ -13,12 +13,12 @@ from taskcell.core.events.base import Entry
 from taskcell.core.ids import task_of
 from taskcell.core.principal import Principal
 from taskcell.core.visits import Frame, Pipe, Via, Visit
-from taskcell.fleet.bundles import Bundles
 from taskcell.fleet.database import OUTAGES
 from taskcell.fleet.errors import Unavailable
 from taskcell.fleet.link.tls import name_of
 from taskcell.fleet.link.wire import Call, Kind, Line, Refusal, adapters
 from taskcell.fleet.records import Records, Whereabouts
+from taskcell.fleet.storage.bundles import Bundles
 from taskcell.fleet.views import DoorView, PolicyView, State
 from taskcell.policy.document import Policy
 

@@ -8,7 +8,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from taskcell.fleet.settings import FleetKey
+from taskcell.fleet.nodes.settings import FleetKey
 
 _AUTHORITY = x509.Name.from_rfc4514_string("CN=taskcell fleet")
 _FROM, _UNTIL = datetime(2020, 1, 1, tzinfo=UTC), datetime(2120, 1, 1, tzinfo=UTC)

@@ -17,7 +17,7 @@ from taskcell.core.errors import BadInput, Conflict, NotFound, TaskcellError
 from taskcell.core.events.base import Entry
 from taskcell.core.value import Value
 from taskcell.core.visits import Frame
-from taskcell.fleet.callers import Forbidden
+from taskcell.fleet.access.callers import Forbidden
 from taskcell.fleet.control import Control
 from taskcell.fleet.errors import Unavailable
 

@@ -8,12 +8,12 @@ from sqlalchemy import ColumnElement, Engine, func, or_
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, select
 
-from taskcell.fleet.bundles import Bundles
-from taskcell.fleet.listing import Listing, TaskFilter, unfinished_in
+from taskcell.fleet.operations.listing import Listing, TaskFilter, unfinished_in
 from taskcell.fleet.search.finding import CATCHING_UP, best_passages, matching, snippet_of
 from taskcell.fleet.search.index import catch_up
 from taskcell.fleet.search.views import Snippet
 from taskcell.fleet.search.words import Term, excerpt, parse_query, words_of
+from taskcell.fleet.storage.bundles import Bundles
 from taskcell.fleet.tables.runs import RunRow, TaskRow
 from taskcell.fleet.tables.search import PassageRow
 from taskcell.fleet.views import TaskPage

@@ -11,10 +11,10 @@ from taskcell.core.result import Outcome
 from taskcell.core.task import TaskSpec
 from taskcell.core.text import one_line
 from taskcell.fleet.access.paging import page_of, unknown_cursor
-from taskcell.fleet.bundles import Bundles
 from taskcell.fleet.search.index import catch_up
 from taskcell.fleet.search.views import SearchHit, SearchPage, Snippet
 from taskcell.fleet.search.words import Term, excerpt, parse_query
+from taskcell.fleet.storage.bundles import Bundles
 from taskcell.fleet.tables.runs import RunRow, TaskRow
 from taskcell.fleet.tables.search import PassageRow
 

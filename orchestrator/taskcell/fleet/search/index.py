@@ -13,10 +13,10 @@ from sqlmodel import Session, col, select
 from taskcell.core.errors import TaskcellError
 from taskcell.core.result import Result
 from taskcell.core.task import TaskSpec
-from taskcell.fleet.bundles import Bundles
 from taskcell.fleet.database import OUTAGES
 from taskcell.fleet.search.passages import Passages
 from taskcell.fleet.search.words import words_of
+from taskcell.fleet.storage.bundles import Bundles
 from taskcell.fleet.tables.runs import RunRow, TaskRow
 from taskcell.fleet.tables.search import IndexedRow, PassageRow
 from taskcell.fleet.views import State

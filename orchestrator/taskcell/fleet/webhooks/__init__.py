@@ -6,12 +6,5 @@
     sender      drains the outbox, with a lane for each webhook
     posting     one signed try
 
-The models are in `taskcell.fleet.webhook_views`.
+Clients import `views`, so this package itself loads nothing.
 """
-
-from taskcell.fleet.webhooks.events import announce_approvals, announce_finished
-from taskcell.fleet.webhooks.outbox import collect
-from taskcell.fleet.webhooks.sender import sending
-from taskcell.fleet.webhooks.targets import Webhooks
-
-__all__ = ["Webhooks", "announce_approvals", "announce_finished", "collect", "sending"]

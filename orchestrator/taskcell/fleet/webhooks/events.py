@@ -11,10 +11,10 @@ from taskcell.core.approvals import Approval
 from taskcell.core.result import Result
 from taskcell.core.text import one_line
 from taskcell.fleet.views import TaskView
-from taskcell.fleet.webhook_views import ApprovalWaiting, RunFinished
 from taskcell.fleet.webhooks.outbox import enqueue
+from taskcell.fleet.webhooks.views import ApprovalWaiting, RunFinished
 from taskcell.proof import Log
-from taskcell.run.switch import Switch
+from taskcell.run.oversight.switch import Switch
 
 _SETTLING = 0.2  # seconds: an approval is pending only just after its entry is durable, and logs can be busy
 _AGAIN = 2.0  # seconds until the next try, when the database is away

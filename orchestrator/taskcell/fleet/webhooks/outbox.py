@@ -18,7 +18,7 @@ from sqlalchemy.pool import ConnectionPoolEntry
 from sqlmodel import Session, col, select
 
 from taskcell.fleet.tables.webhooks import DeliveryRow, WebhookRow
-from taskcell.fleet.webhook_views import ApprovalWaiting, DeliveryState, EventType, RunFinished
+from taskcell.fleet.webhooks.views import ApprovalWaiting, DeliveryState, EventType, RunFinished
 
 KEPT = 7 * 86400  # seconds that a delivery is shown after its end
 LONGEST_WAIT = 30 * 86400  # seconds; bounds the backlog of a receiver that is slower than its events

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import httpx
 
 from taskcell.core.errors import TaskcellError
-from taskcell.fleet.vault import Vault
+from taskcell.fleet.access.vault import Vault
 from taskcell.fleet.webhooks.outbox import Claim
 from taskcell.fleet.webhooks.signing import decrypted, signed_headers
 from taskcell.gateway.upstream import proxy_for

@@ -16,7 +16,7 @@ from sqlalchemy import Engine
 from sqlalchemy.exc import SQLAlchemyError
 
 from taskcell.core.text import one_line
-from taskcell.fleet.vault import Vault
+from taskcell.fleet.access.vault import Vault
 from taskcell.fleet.webhooks.outbox import Claim, Outbox, collect
 from taskcell.fleet.webhooks.posting import Reply, post
 from taskcell.gateway.upstream import trust

@@ -6,7 +6,7 @@ import secrets
 
 from pydantic import SecretStr
 
-from taskcell.fleet.vault import Vault
+from taskcell.fleet.access.vault import Vault
 
 _PREFIX = "whsec_"
 

@@ -12,12 +12,13 @@ from sqlmodel.sql.expression import SelectOfScalar
 
 from taskcell.core.errors import Conflict, NotFound
 from taskcell.core.ids import new_id
+from taskcell.fleet.access.callers import Caller
 from taskcell.fleet.access.paging import page_of, unknown_cursor
 from taskcell.fleet.access.projects import project_row
-from taskcell.fleet.callers import Caller
+from taskcell.fleet.access.vault import Vault
 from taskcell.fleet.tables.webhooks import DeliveryRow, WebhookRow
-from taskcell.fleet.vault import Vault
-from taskcell.fleet.webhook_views import (
+from taskcell.fleet.webhooks.signing import encrypted, new_secret
+from taskcell.fleet.webhooks.views import (
     DeliveryPage,
     DeliveryState,
     DeliveryView,
@@ -26,7 +27,6 @@ from taskcell.fleet.webhook_views import (
     WebhookRequest,
     WebhookView,
 )
-from taskcell.fleet.webhooks.signing import encrypted, new_secret
 
 MAX_WEBHOOKS = 20  # in one project
 

@@ -12,7 +12,7 @@ from taskcell.core.journal import Journal
 from taskcell.core.reasons import ReasonCode
 from taskcell.delivery.workbench import Change
 from taskcell.run.caching.inputs import Inputs
-from taskcell.run.halt import Halt
+from taskcell.run.oversight.halt import Halt
 
 _T = TypeVar("_T")
 _FAULTS = (ReasonCode.SETUP_FAILED, ReasonCode.VM_FAILED)

@@ -12,7 +12,7 @@ from taskcell.core.units import KIB
 from taskcell.core.value import Value
 from taskcell.delivery.workbench import TreeEntry
 from taskcell.run.context import Context
-from taskcell.run.session import Session, open_session
+from taskcell.run.guests.run_vm import RunVm, open_vm
 from taskcell.vm.guest import Command
 
 DISK = "disk.ext4"
@@ -47,17 +47,17 @@ class Label(Value):
 
 
 async def make_layer(context: Context, files: Mapping[str, TreeEntry], folder: Path) -> None:
-    async with open_session(context, "cache") as session:
-        await replace(session, environment={**session.environment, **_WHILE_MAKING}).run_setup()
-        await session.stop_watching()
+    async with open_vm(context, "cache") as vm:
+        await replace(vm, environment={**vm.environment, **_WHILE_MAKING}).run_setup()
+        await vm.stop_watching()
         async with context.halt.scope():
-            await session.guest.kill_all()
-            clients = await _sift(session, context.order.spec.setup or "", files)
-            await session.launched.save_disk(folder / DISK)
+            await vm.guest.kill_all()
+            clients = await _sift(vm, context.order.spec.setup or "", files)
+            await vm.launched.save_disk(folder / DISK)
     if context.switch.version != 1:
         raise VmFailure("the policy changed during setup")
     environment = {name: text for client in ("npm", *clients) for name, text in _OFFLINE[client].items()}
-    if links := session.environment.get("PIP_FIND_LINKS") if "pip" in clients else None:
+    if links := vm.environment.get("PIP_FIND_LINKS") if "pip" in clients else None:
         environment["PIP_FIND_LINKS"] += f" {links}"
     label = Label(
         run=context.order.run, commit=context.workbench.base, made=time.time(), environment=environment
@@ -65,10 +65,10 @@ async def make_layer(context: Context, files: Mapping[str, TreeEntry], folder: P
     (folder / _LABEL).write_text(label.model_dump_json())
 
 
-async def _sift(session: Session, setup: str, files: Mapping[str, TreeEntry]) -> set[str]:
+async def _sift(vm: RunVm, setup: str, files: Mapping[str, TreeEntry]) -> set[str]:
     """Returns the clients that need no network from now on."""
     request = {"setup": setup, "tracked": {path: entry.object for path, entry in files.items()}}
-    done = await session.guest.run(_SIFT, json.dumps(request).encode(), limit=2 * KIB)
+    done = await vm.guest.run(_SIFT, json.dumps(request).encode(), limit=2 * KIB)
     if done.exit.code:
         words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise VmFailure(f"what setup left could not be sorted: {one_line(words)}")

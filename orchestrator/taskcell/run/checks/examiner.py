@@ -20,7 +20,7 @@ from taskcell.run.checks.running import CheckVm, SetupBroke, check_vm
 from taskcell.run.checks.standing import Observed, Terms
 from taskcell.run.checks.survey import Survey, survey
 from taskcell.run.context import Context
-from taskcell.run.standby import Standby
+from taskcell.run.guests.standby import Standby
 
 # A hang may be the very bug to be fixed, so the base's checks get only a share of the task's time.
 _BASE_SHARE = 1 / 3

@@ -11,14 +11,14 @@ from taskcell.run.checks.junit import BadReport, tally
 from taskcell.run.checks.reports import asking_pytest, watching
 from taskcell.run.checks.standing import Observed, Terms
 from taskcell.run.context import Context
-from taskcell.run.session import CommandFailed, Session, open_session
-from taskcell.run.standby import Standby
+from taskcell.run.guests.run_vm import CommandFailed, RunVm, open_vm
+from taskcell.run.guests.standby import Standby
 
 
 @dataclass(frozen=True)
 class CheckVm:
     _context: Context
-    _session: Session
+    _vm: RunVm
 
     async def run(self, terms: Terms) -> Observed:
         """With reruns, in this same VM, for as long as it fails and the task allows."""
@@ -32,13 +32,13 @@ class CheckVm:
         return seen
 
     async def run_once(self, command: str, seconds: float | None = None) -> Observed:
-        order, halt, session = self._context.order, self._context.halt, self._session
+        order, halt, vm = self._context.order, self._context.halt, self._vm
         async with AsyncExitStack() as stack:
             async with halt.scope():
-                watcher = watching(session.guest, order.policy.user, order.spec.junit)
+                watcher = watching(vm.guest, order.policy.user, order.spec.junit)
                 watch = await stack.enter_async_context(watcher)
                 await watch.begin()
-            result = await session.shell("check", command, seconds=seconds)
+            result = await vm.shell("check", command, seconds=seconds)
             try:
                 async with halt.scope():
                     cases = await watch.collect()
@@ -61,20 +61,20 @@ async def check_vm(
     """After setup, in the check phase. With no change it holds the base."""
     async with AsyncExitStack() as stack:
 
-        async def set_up() -> Session:
+        async def set_up() -> RunVm:
             async with AsyncExitStack() as trial:
-                vm = open_session(context, "check", change, stage=stage, standby=standby)
-                session = await trial.enter_async_context(vm)
-                await session.run_setup()
+                opening = open_vm(context, "check", change, stage=stage, standby=standby)
+                vm = await trial.enter_async_context(opening)
+                await vm.run_setup()
                 stack.push_async_exit(trial.pop_all())
-            return session
+            return vm
 
         try:
-            session = await context.layers.falling_back(set_up)
+            vm = await context.layers.falling_back(set_up)
         except CommandFailed as failure:
             if change is None:
                 raise
             raise SetupBroke(failure.result) from None
-        await session.gate.enter("check")
-        asking = asking_pytest(session.environment) if ask_pytest else {}
-        yield CheckVm(context, replace(session, environment={**session.environment, **asking}))
+        await vm.gate.enter("check")
+        asking = asking_pytest(vm.environment) if ask_pytest else {}
+        yield CheckVm(context, replace(vm, environment={**vm.environment, **asking}))

@@ -21,10 +21,10 @@ from taskcell.core.units import KIB
 from taskcell.core.variables import over_image
 from taskcell.proof.files import file_digest
 from taskcell.run.context import Context
+from taskcell.run.guests.run_vm import RunVm, open_vm
 from taskcell.run.images.apt_sources import for_image
 from taskcell.run.images.archive import write_archive, write_layer
 from taskcell.run.images.root import pin_image, root_image
-from taskcell.run.session import Session, open_session
 from taskcell.vm.guest import Command, Guest
 from taskcell_guest.wire.messages import Equipment
 from taskcell_images.oci import Limits
@@ -41,10 +41,10 @@ async def build_image(context: Context, build: Build) -> None:
     layer, archive = folder / "layer.tar.gz", folder / "image.tar"
     await context.journal.append(PhaseStarted(phase="prepare"))
     try:
-        async with open_session(context, "prepare") as session:
-            await _follow(context, session, build)
+        async with open_vm(context, "prepare") as vm:
+            await _follow(context, vm, build)
             await context.journal.append(Notice(message="taking the image out of the VM"))
-            async with context.halt.scope(), aclosing(_root(context, session.guest)) as tar:
+            async with context.halt.scope(), aclosing(_root(context, vm.guest)) as tar:
                 plain_digest = await write_layer(tar, layer, Limits())
         async with context.halt.scope():
             image = await _finish(context, build.name, layer, plain_digest, archive)
@@ -60,14 +60,14 @@ async def build_image(context: Context, build: Build) -> None:
     context.findings.statement = f"Image {build.name} is {image.digest}, stored as {image.content}.\n"
 
 
-async def _follow(context: Context, session: Session, build: Build) -> None:
+async def _follow(context: Context, vm: RunVm, build: Build) -> None:
     install = f"apt-get -q update && apt-get -qy install --no-install-recommends {shlex.join(build.packages)}"
     steps = (
         [("packages", f"{install} && apt-get clean && rm -rf /var/lib/apt/lists/*")] if build.packages else []
     )
     steps += [(f"commands[{index}]", command) for index, command in enumerate(build.commands)]
     for key, command in steps:
-        if (result := await session.shell("prepare", command)).passed:
+        if (result := await vm.shell("prepare", command)).passed:
             continue
         advice = "Read its output in the log, then correct the recipe."
         if key == "packages" and result.exit_code == _NOT_FOUND:

@@ -13,10 +13,10 @@ from taskcell.delivery.parts.declared import new_pointers
 from taskcell.delivery.published import IDENTITY
 from taskcell.delivery.workbench import Change, Workbench
 from taskcell.run.context import Context
+from taskcell.run.guests.workspace import unusable_change
 from taskcell.run.parts.supply import EDITS
 from taskcell.run.scrutiny.credentials import find_values
 from taskcell.run.scrutiny.wording import some_of
-from taskcell.run.workspace import unusable_change
 from taskcell.vm.guest import Guest
 
 _AUTHOR = "taskcell <taskcell@localhost>"

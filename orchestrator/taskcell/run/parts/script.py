@@ -17,8 +17,8 @@ from taskcell.delivery.parts.content import NEW_LIMIT
 from taskcell.delivery.parts.inventory import TOP, Inventory, Submodule
 from taskcell.delivery.parts.store import Pointer, Store
 from taskcell.delivery.workbench import PACK_LIMIT
-from taskcell.run.sending import send_files, words
-from taskcell.run.workspace import unusable_change
+from taskcell.run.guests.sending import send_files, words
+from taskcell.run.guests.workspace import unusable_change
 from taskcell.vm.guest import Command, Guest
 from taskcell_guest.wire.messages import User
 

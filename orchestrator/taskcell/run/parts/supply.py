@@ -27,10 +27,10 @@ from taskcell.delivery.parts.store import Pointer
 from taskcell.delivery.workbench import GITLINK, Change, Workbench
 from taskcell.policy.globs import PathPatterns
 from taskcell.proof import BundleWriter
+from taskcell.run.guests.workspace import unusable_change
 from taskcell.run.order import Order
+from taskcell.run.oversight.switch import Switch
 from taskcell.run.parts.script import PartsScript
-from taskcell.run.switch import Switch
-from taskcell.run.workspace import unusable_change
 from taskcell.vm.guest import Guest
 
 EDITS = "submodules.patch"  # in a bundle

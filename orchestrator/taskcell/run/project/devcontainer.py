@@ -14,6 +14,7 @@ from taskcell.core.documents.jsonc import parse_jsonc
 from taskcell.core.documents.syntax import Collection, Fault, Scalar
 from taskcell.core.documents.wording import explain
 from taskcell.core.errors import BadInput
+from taskcell.core.shell import VARIABLE_NAME
 from taskcell.core.task import Line
 from taskcell.core.text import one_line
 from taskcell.core.value import Value
@@ -126,7 +127,7 @@ class _Translator:
         self.unknown: dict[str, None] = {}
 
     def variable(self, name: str, text: str, earlier: dict[str, str]) -> str | None:
-        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,127}", name):
+        if not re.fullmatch(VARIABLE_NAME, name):
             self.unknown[f"the variable {one_line(name, 40)} (no shell can export that name)"] = None
             return None
         return self.value(own_value(name).sub(lambda _: f"${{containerEnv:{name}}}", text), earlier)

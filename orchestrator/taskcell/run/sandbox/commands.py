@@ -72,7 +72,7 @@ async def serve_sftp(stream: PipeStream, stay: Stay, trace: Trace) -> None:
 
 
 def _command(stay: Stay, argv: tuple[str, ...]) -> Command:
-    return Command(argv, env=stay.session.environment, user=stay.order.policy.user)
+    return Command(argv, env=stay.vm.environment, user=stay.order.policy.user)
 
 
 async def _run(
@@ -88,7 +88,7 @@ async def _run(
         await process.close_stdin()
         await forever()
 
-    async with await stay.session.guest.exec(command) as process:
+    async with await stay.vm.guest.exec(command) as process:
         await stream.send(Frame(Tag.READY))
         await first(_relay(process, stream, trace), feed(), _obey(process, stream, trace))
 

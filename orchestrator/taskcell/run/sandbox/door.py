@@ -13,14 +13,14 @@ from taskcell.core.visits import DoorState, Error, Frame, Pipe, Via, Visit
 from taskcell.gateway.model import ModelRoute
 from taskcell.gateway.quota import QuotaJournal
 from taskcell.run.context import Context
-from taskcell.run.halt import Halt
+from taskcell.run.guests.run_vm import RunVm
 from taskcell.run.order import Order
+from taskcell.run.oversight.halt import Halt
+from taskcell.run.oversight.steps import Steps
 from taskcell.run.sandbox.hosts import require_host
 from taskcell.run.sandbox.racing import first
 from taskcell.run.sandbox.streams import PipeStream
 from taskcell.run.sandbox.visiting import LEFT, Inside, Visiting
-from taskcell.run.session import Session
-from taskcell.run.steps import Steps
 
 MAX_VISITS = 64  # at once
 _LEAST_WAIT = 0.1  # seconds between looks at the idle clock, however short the timeout
@@ -77,7 +77,7 @@ class Door:
                 await inside.context.journal.append(SandboxPaused(principal=by))
                 self._is_paused = True
                 self._become("paused")
-                await inside.session.launched.pause()
+                await inside.vm.launched.pause()
 
         self._require_sandbox("paused")
         await self._started.wait()
@@ -108,10 +108,10 @@ class Door:
 
     @asynccontextmanager
     async def opened(
-        self, context: Context, session: Session, route: ModelRoute | None = None
+        self, context: Context, vm: RunVm, route: ModelRoute | None = None
     ) -> AsyncIterator[None]:
         """On leaving, every visit has ended and is in the log, and the VM is not paused."""
-        self._inside = inside = Inside(context, session, route, QuotaJournal(context.journal, "Visitors"))
+        self._inside = inside = Inside(context, vm, route, QuotaJournal(context.journal, "Visitors"))
         self._last_use = time.monotonic()
         self._become("ready")
         why = "The sandbox is closing." if self._order.spec.sandbox else "The task's work VM has ended."
@@ -167,7 +167,7 @@ class Door:
     async def _resume(self, inside: Inside, by: Principal | None) -> None:
         if self._is_paused:
             await inside.context.journal.append(SandboxResumed(principal=by))
-            await inside.session.launched.resume()
+            await inside.vm.launched.resume()
             self._is_paused, self._last_use = False, time.monotonic()
             self._become("ready")
 

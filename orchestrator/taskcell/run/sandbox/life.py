@@ -11,11 +11,11 @@ from taskcell.core.units import format_duration
 from taskcell.run.agents import open_route
 from taskcell.run.checks import examine
 from taskcell.run.context import Context
+from taskcell.run.guests.run_vm import RunVm, open_vm
 from taskcell.run.keeping import keep_change
 from taskcell.run.sandbox.door import Door
 from taskcell.run.sandbox.racing import first
 from taskcell.run.scrutiny import divergence
-from taskcell.run.session import Session, open_session
 from taskcell.run.taking import salvage, take_change
 from taskcell.run.work import set_up
 
@@ -25,20 +25,20 @@ async def keep_sandbox(context: Context, door: Door, options: SandboxOptions) ->
     await context.journal.append(PhaseStarted(phase="start"))
     async with AsyncExitStack() as work_vm:
         route = await work_vm.enter_async_context(open_route(context)) if options.model else None
-        session = await work_vm.enter_async_context(open_session(context, "work"))
-        await set_up(context, session)
+        vm = await work_vm.enter_async_context(open_vm(context, "work"))
+        await set_up(context, vm)
         try:
-            async with door.opened(context, session, route):
+            async with door.opened(context, vm, route):
                 await context.journal.append(SandboxReady())
                 async with context.halt.scope():
-                    closing = await first(_death(session), door.closing(options.idle_timeout))
+                    closing = await first(_death(vm), door.closing(options.idle_timeout))
                 await context.journal.append(closing)
             _require_closed(closing, options)
             async with context.halt.scope():
-                await session.guest.kill_all()
-                change = await take_change(context, session)
+                await vm.guest.kill_all()
+                change = await take_change(context, vm)
         except RunFailure:
-            await salvage(context, session)
+            await salvage(context, vm)
             raise
         finally:
             if options.model:
@@ -48,8 +48,8 @@ async def keep_sandbox(context: Context, door: Door, options: SandboxOptions) ->
         await examine(context)
 
 
-async def _death(session: Session) -> SandboxClosing:
-    raise await session.launched.lost()
+async def _death(vm: RunVm) -> SandboxClosing:
+    raise await vm.launched.lost()
 
 
 def _require_closed(closing: SandboxClosing, options: SandboxOptions) -> None:

@@ -16,7 +16,7 @@ from taskcell.vm.guest import GuestRefusal
 async def serve_port(port: int, stream: PipeStream, stay: Stay) -> None:
     """Each side may stop sending and still receive. The visit ends once both have stopped."""
     try:
-        server = await stay.session.guest.dial(port)
+        server = await stay.vm.guest.dial(port)
     except GuestRefusal as refusal:
         raise Conflict(
             f"Port {port} in the guest took no connection ({one_line(str(refusal)).rstrip('.')}). "

@@ -38,8 +38,8 @@ class ProviderFailure(TaskcellError):
 
 async def serve(stream: ByteStream, stay: Stay) -> None:
     """Until dsh leaves. The server goes then, with all that it started."""
-    ledger = Ledger(stay.journal, stay.switch, stay.context.passes, stay.visit, stay.session.environment)
-    async with await _start_server(stay.session.guest, stay.switch.policy.user) as server:
+    ledger = Ledger(stay.journal, stay.switch, stay.context.passes, stay.visit, stay.vm.environment)
+    async with await _start_server(stay.vm.guest, stay.switch.policy.user) as server:
         try:
             await Relay(stream, server, ledger).run()
         finally:

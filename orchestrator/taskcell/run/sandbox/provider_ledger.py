@@ -12,7 +12,7 @@ from taskcell.core.journal import Journal
 from taskcell.core.text import one_line
 from taskcell.core.visits import Terminal
 from taskcell.policy.document import Policy
-from taskcell.run.passes import Passes
+from taskcell.run.oversight.passes import Passes
 from taskcell.run.sandbox import provider_messages as messages
 from taskcell.run.sandbox.asciicast import Asciicast
 from taskcell.run.sandbox.provider_messages import (

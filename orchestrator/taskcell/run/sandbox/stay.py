@@ -6,15 +6,15 @@ from taskcell.core.journal import Journal
 from taskcell.core.principal import Principal
 from taskcell.gateway.model import ModelRoute
 from taskcell.run.context import Context
+from taskcell.run.guests.run_vm import RunVm
 from taskcell.run.order import Order
-from taskcell.run.session import Session
-from taskcell.run.switch import Switch
+from taskcell.run.oversight.switch import Switch
 
 
 @dataclass(frozen=True)
 class Stay:
     context: Context
-    session: Session
+    vm: RunVm
     route: ModelRoute | None  # one for the sandbox's whole life, if it has a model
     by: Principal
     visit: int  # the `seq` of the entry that began it

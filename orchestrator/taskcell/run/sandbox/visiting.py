@@ -16,13 +16,13 @@ from taskcell.core.reasons import Reason, ReasonCode
 from taskcell.core.visits import Error, ExecVisit, Exit, Frame, PortVisit, Via, Visit
 from taskcell.gateway.model import ModelRoute
 from taskcell.run.context import Context
-from taskcell.run.halt import Halt
+from taskcell.run.guests.run_vm import RunVm
+from taskcell.run.oversight.halt import Halt
 from taskcell.run.sandbox import hosts
 from taskcell.run.sandbox.commands import Trace, argv_of
 from taskcell.run.sandbox.racing import first
 from taskcell.run.sandbox.stay import Stay
 from taskcell.run.sandbox.streams import PipeStream
-from taskcell.run.session import Session
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class Inside:
     """What is behind an open door."""
 
     context: Context
-    session: Session
+    vm: RunVm
     route: ModelRoute | None
     journal: Journal  # the run's, within the quota that all visits share
 
@@ -82,7 +82,7 @@ class Visiting:
     async def _stay(self, inside: Inside) -> Frame | None:
         self._halt.check()
         seq = await inside.journal.append(VisitStarted(**self._asked))
-        stay = Stay(inside.context, inside.session, inside.route, self._by, seq, inside.journal)
+        stay = Stay(inside.context, inside.vm, inside.route, self._by, seq, inside.journal)
         trace, started, failure = Trace(), time.monotonic(), None
         try:
             await first(hosts.serve(self._visit, self._stream, stay, trace), self._interruption())

@@ -27,7 +27,7 @@ async def check_protection(
     permitted = PathPatterns.allowing(may_change)
     allowed, refused = [], []
     for path in touched:
-        if permitted.matches(path.path, link=_is_link(path)):
+        if permitted.matches(path.path, link=path.is_link):
             allowed.append(path.path)
         else:
             refused.append(f"{path.path} ({_what_happened(path)})")
@@ -50,7 +50,7 @@ def _touched(
         path
         for path in paths
         if (everything if GITLINK in (path.old_mode, path.new_mode) else protected).matches(
-            path.path, link=_is_link(path)
+            path.path, link=path.is_link
         )
     ]
 
@@ -67,10 +67,6 @@ def _follow_links(configured: Sequence[str], links: Mapping[str, str]) -> PathPa
         ends = (posixpath.join(posixpath.dirname(path), unfollowed.pop(path)) for path in reached)
         found += (end for end in map(posixpath.normpath, ends) if end.split("/")[0] not in ("", ".", ".."))
     return protected
-
-
-def _is_link(path: ChangedPath) -> bool:
-    return not {path.old_mode, path.new_mode}.isdisjoint((SYMLINK, GITLINK))
 
 
 def _what_happened(path: ChangedPath) -> str:
