@@ -1,6 +1,8 @@
 """A check VM beside the work VM: whichever of them fails, the run ends truthfully and leaves neither."""
 
 import asyncio
+import os
+import signal
 from contextlib import asynccontextmanager, suppress
 
 import pytest
@@ -9,7 +11,7 @@ from pydantic import SecretStr
 from taskcell_api.scripted_model import Hang, Say, ScriptedModel
 from tests.support.dsh import KEY, bash
 from tests.support.repos import BUGGY, FIX, make_repo
-from tests.support.vms import until
+from tests.support.vms import until, vmm_pid
 
 pytestmark = pytest.mark.fast
 
@@ -56,6 +58,16 @@ async def test_a_standby_that_fails_or_does_not_suit_the_change_is_replaced_with
     assert (numbers, most, vms_of(task)) == ([1, 2, 3, 5, 6, 7], 2, [])
     assert sum("no check VM stands by" in notice["message"] for notice in task.logged("run.notice")) == 1
     assert task.logged("cache.missed") == [{"why": "the change touches deps.lock"}]
+
+
+async def test_a_standby_that_dies_during_the_turn_is_replaced(dsh_task):
+    wait = bash("until [ -e /tmp/go ]; do sleep 0.05; done")
+    async with dsh_task(wait, bash(FIX), Say("Fixed."), check="grep -q 'a + b' calc.py") as (task, _):
+        await until(lambda: len(task.logged("vm.started")) == 3)
+        os.kill(vmm_pid(task.site.home.vms / f"{task.bundle.name}-3"), signal.SIGKILL)
+        await task.exec("touch /tmp/go")
+        assert await task.ended() == "pr"
+    assert (len(task.logged("vm.started")), vms_of(task)) == (4, [])
 
 
 async def test_an_aborted_run_leaves_no_standby(dsh_task):

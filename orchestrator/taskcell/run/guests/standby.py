@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from typing import Self
 
-from taskcell.core.errors import RunFailure
+from taskcell.core.errors import RunFailure, VmFailure
 from taskcell.core.text import one_line
 from taskcell.run.caching.layers import Layer
 from taskcell.run.context import Context
@@ -36,13 +36,21 @@ class Standby:
             await self._started()
 
     async def take(self, layer: Layer | None) -> AbstractAsyncContextManager[EquippedVm] | None:
-        """Once. None if it did not start, or not from that layer; it has then made room for another VM."""
+        """Once. None if it is not running, or not from that layer; it has then made room for another VM."""
         await self._started()
         vm, self._vm = self._vm, None
-        if vm and layer is self._layer:
+        if vm and layer is self._layer and await self._answers(vm):
             return self._handed_over(vm)
         await self._undo.aclose()
         return None
+
+    async def _answers(self, vm: EquippedVm) -> bool:
+        try:
+            async with self._context.halt.scope():
+                await vm.launched.guest.health()
+        except VmFailure:
+            return False
+        return True
 
     @asynccontextmanager
     async def _handed_over(self, vm: EquippedVm) -> AsyncIterator[EquippedVm]:
