@@ -76,10 +76,10 @@ class Guest:
         self.patience = patience
         self._channel = channel
 
-    async def prime(self) -> None:
+    async def prime(self, *, shells: bool = True) -> None:
         """Ahead of `activate`, do all that needs no identity: mount the disks, and try each step once."""
         await call(self._channel, Mount(time.time_ns(), secrets.token_hex(64)), Done, patience=self.patience)
-        await rehearse(self)
+        await rehearse(self, shells)
 
     async def activate(self, hostname: str) -> None:
         """Give a booted or restored guest its time, entropy and identity, then its own disks. Once."""

@@ -3,7 +3,7 @@
 import asyncio
 from collections import ChainMap
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, MutableMapping
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -113,7 +113,12 @@ class Launcher:
 
     def launch_unnamed(self, request: LaunchRequest) -> AbstractAsyncContextManager[Launched]:
         """With all done that needs no identity. The caller has yet to activate the guest."""
-        return self._launch(request, Guest.prime)
+
+        async def prime(guest: Guest) -> None:
+            default = (await self.images(request.progress)).root
+            await guest.prime(shells=request.root.path == default.path)
+
+        return self._launch(request, prime)
 
     async def snapshot_key(self, request: LaunchRequest) -> str:
         """Of the snapshot that it would start from now."""
@@ -179,7 +184,10 @@ class Launcher:
         async def take(target: Path) -> None:
             progress(f"taking a {'warm' if warmup else 'bare'} snapshot, which later tasks will start from")
             disks.require_space(target, size.memory, purpose="A snapshot", advice="Free some space.")
-            async with folders.claim(self._home.vms, f"snapshot-{new_id()}") as folder:
+            async with (
+                self._room_for(LaunchRequest("", size, MIB, images.root)),
+                folders.claim(self._home.vms, f"snapshot-{new_id()}") as folder,
+            ):
                 spec = _spec(folder, size, images, images.root)
                 await disks.make_scratch(spec.scratch_disk, MIB)  # only holds the device's place
                 async with self.driver.boot(spec, for_snapshot=True) as vm:
@@ -193,6 +201,10 @@ class Launcher:
         if not self.driver.snapshots:
             return None
         return await self._snapshots.obtain(await self._key(images, size, warmup), take, progress)
+
+    def _room_for(self, request: LaunchRequest) -> AbstractAsyncContextManager[None]:
+        """Held while that VM runs. A launcher that keeps other VMs waiting makes way for it."""
+        return nullcontext()
 
     async def _key(self, images: Images, size: VmSize, warmup: Warmup | None) -> str:
         return snapshot_key(await self.driver.fingerprint(), images, size, warmup.key if warmup else None)

@@ -21,21 +21,22 @@ _FOLDER = "/tmp/.taskcell-rehearsal"
 _GIT = f"cd {_FOLDER}; git init -q --template=; git add .; git write-tree; git reset --hard; rm -r {_FOLDER}"
 
 
-async def rehearse(guest: "Guest") -> None:
+async def rehearse(guest: "Guest", shells: bool) -> None:
+    """`shells` runs the root image's. No log would tell of that, so it is never for a user's image."""
     try:
         async with asyncio.timeout(REPLY_SECONDS * guest.patience):
             await guest.equip(Equipment(authorities=[], files={}, lines={}))
             await guest.lay([_FOLDER], {f"{_FOLDER}/file": b"content"})
-            await _run_witnessed(guest)
+            await _run_witnessed(guest, shells)
     except TimeoutError:
         raise VmFailure("The guest stopped answering while it was made ready.") from None
 
 
-async def _run_witnessed(guest: "Guest") -> None:
+async def _run_witnessed(guest: "Guest", shells: bool) -> None:
     with closing(guest.open(Watch())) as witness:
         await next_record(witness, Tag.STARTED)
         await guest.run(Command(["sh", "-c", _GIT], root="system"))
-        for shell in ("/bin/sh", "/bin/bash"):
+        for shell in ("/bin/sh", "/bin/bash") if shells else ():
             await guest.run(Command([shell, "-c", "env echo"]))
         witness.write_eof()
         while (await next_record(witness, Tag.STDOUT, Tag.RESULT))[0] is Tag.STDOUT:

@@ -68,8 +68,7 @@ class PooledLauncher(Launcher):
             with self._starts.one():
                 # A seed has a project's files on it, which no waiting VM may hold.
                 launched = None if request.seed else await self._take(kind, request, undo)
-                while self._spares and not self._has_room():
-                    await self._discard(self._spares[-1:])
+                await self._make_room()
                 launched = launched or await undo.enter_async_context(super().launch(request))
             yield launched
 
@@ -94,7 +93,25 @@ class PooledLauncher(Launcher):
         """Those of them that nobody has taken meanwhile."""
         ours = [spare for spare in self._spares if spare in spares]
         self._spares = [spare for spare in self._spares if spare not in ours]
-        await asyncio.gather(*(spare.discard() for spare in ours))
+        ending = asyncio.gather(*(spare.discard() for spare in ours))
+        try:
+            await asyncio.shield(ending)
+        except asyncio.CancelledError:
+            await ending  # nobody else knows of them any more
+            raise
+
+    async def _make_room(self) -> None:
+        while self._spares and not self._has_room():
+            await self._discard(self._spares[-1:])
+
+    @asynccontextmanager
+    async def _room_for(self, request: LaunchRequest) -> AsyncIterator[None]:
+        self._in_use.append(kind := Kind.of(request))
+        try:
+            await self._make_room()
+            yield
+        finally:
+            self._release(kind)
 
     def _release(self, kind: Kind) -> None:
         self._in_use.remove(kind)
