@@ -14,6 +14,7 @@ from taskcell.gateway.model_request import ModelRequest
 from taskcell.gateway.redaction import Redactor
 
 _MESSAGES_A_TURN = 500  # of the event loop, which other runs share
+_LINKS_KEPT = 50_000  # about 15 MB, whatever a guest sends
 
 
 class Transcript:
@@ -41,11 +42,14 @@ class Transcript:
 
     async def _chain(self, messages: Iterable[bytes]) -> str:
         link = ""
+        if len(self._links) > _LINKS_KEPT:
+            self._links.clear()
         for count, message in enumerate(messages, 1):
-            if (step := (link, hashlib.sha256(message).digest())) not in self._links:
+            step = link, hashlib.sha256(message).digest()
+            if (known := self._links.get(step)) is None:
                 content = compact({"message": await self._put(message), "previous": link or None})
-                self._links[step] = await self._journal.put_blob(content)
-            link = self._links[step]
+                known = self._links[step] = await self._journal.put_blob(content)
+            link = known
             if count % _MESSAGES_A_TURN == 0:
                 await asyncio.sleep(0)
         return link
