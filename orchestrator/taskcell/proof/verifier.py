@@ -4,6 +4,7 @@ Steps 1 to 4 check stored bytes against signatures. Only when they all hold do s
 the log says. The log is streamed, so memory does not grow with it.
 """
 
+import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -132,9 +133,11 @@ class _Verifier:
         return Verification.failed(self._remarks)
 
     def _steps(self) -> Verification:
+        if not os.path.lexists(self._folder / ATTESTATION):
+            raise Fault(f"{ATTESTATION} is missing: this is not a bundle, or its run was never sealed")
         names = set(list_files(self._folder))
         # 1. The seal is signed by the key.
-        key, (subjects, seal) = self._open_seal(names)
+        key, (subjects, seal) = self._open_seal()
         # 2. The files are exactly those that the seal lists.
         digests = self._check_files(names, subjects)
         if not {LOG, CHECKPOINT, VERDICT} <= names:
@@ -172,9 +175,7 @@ class _Verifier:
             seal=Seal.model_validate(dict(seal), extra="ignore"),
         )
 
-    def _open_seal(self, names: set[str]) -> tuple[PublicKey, Statement[SealPredicate]]:
-        if ATTESTATION not in names:
-            raise Fault(f"{ATTESTATION} is missing: this is not a bundle, or its run was never sealed")
+    def _open_seal(self) -> tuple[PublicKey, Statement[SealPredicate]]:
         envelope = read_envelope(self._folder / ATTESTATION)
         key, statement = _open(envelope, SealPredicate, ATTESTATION, self._keys)
         self._remarks.checked.append(_signed("seal", key, self._keys))
