@@ -1,6 +1,7 @@
 """A fleet's API node. Any number may run, and any of them can answer any request."""
 
 import asyncio
+import gc
 import logging
 import signal
 import socket
@@ -37,7 +38,9 @@ async def serve_fleet(
             ssh_key=partial(HostKey.from_seed, member.key.derive("ssh host")),
             alone=False,
         )
-        async with serving(create_app(backing), [listener], tls):
+        app = create_app(backing)
+        gc.freeze()  # what is loaded by now stays for good, and no collection need stop to walk it
+        async with serving(app, [listener], tls):
             logger.info("listening on %s://%s:%d", "https" if tls else "http", *listener.getsockname()[:2])
             with erasing_ended_sessions(node.engine):
                 await stopping.wait()

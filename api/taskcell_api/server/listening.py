@@ -1,7 +1,6 @@
 """Serves the application on sockets that the caller has bound."""
 
 import asyncio
-import gc
 import os
 import socket
 from collections.abc import AsyncIterator, Iterator
@@ -69,8 +68,6 @@ async def serving(
         raise BadInput(
             f"cannot use --tls-cert and --tls-key: {error.strerror}; give a PEM chain and its unencrypted key"
         ) from None
-    # What is loaded by now stays for good, and each full collection would hold up a request to walk it.
-    gc.freeze()
     server = _Uvicorn(config)
     answering = asyncio.create_task(server.serve(listeners))
     try:

@@ -2,6 +2,7 @@
 
 import asyncio
 import fcntl
+import gc
 import logging
 import math
 import os
@@ -116,6 +117,7 @@ async def _listening(app: FastAPI, place: LocalServer, ports: list[socket.socket
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(place.address)
         path.chmod(0o600)
+        gc.freeze()  # what is loaded by now stays for good, and no collection need stop to walk it
         try:
             async with serving(app, [listener, *ports]):
                 yield

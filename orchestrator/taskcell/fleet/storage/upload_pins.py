@@ -14,6 +14,7 @@ from weakref import WeakValueDictionary
 from taskcell.core.remote import is_upload
 from taskcell.core.task import Base
 from taskcell.core.units import KIB
+from taskcell.delivery.git import GitError
 from taskcell.delivery.mirror import Mirrors
 from taskcell.delivery.parcel import Notify, Parcel
 from taskcell.delivery.reading import Contents
@@ -21,6 +22,7 @@ from taskcell.delivery.repository import Repository
 from taskcell.delivery.uploaded import UploadedRepository
 from taskcell.delivery.workbench import Workbench
 from taskcell.fleet.batching import Shared
+from taskcell.fleet.storage.objects import StoreUnavailable
 from taskcell.fleet.storage.uploads import Uploads
 from taskcell.proof import Delivery
 
@@ -46,7 +48,11 @@ class UploadPins:
         async with AsyncExitStack() as stack:
 
             async def stage() -> Repository:
-                folder = await stack.enter_async_context(self._uploads.staged(project, repo))
+                try:
+                    folder = await stack.enter_async_context(self._uploads.staged(project, repo))
+                except GitError as error:  # it was whole when it came
+                    why = f"this node cannot open the upload ({error}); check its disk"
+                    raise StoreUnavailable(why) from None
                 return UploadedRepository(repo, folder)
 
             yield _Remembering(key, self._memory, stage)
