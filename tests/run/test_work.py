@@ -63,9 +63,9 @@ async def test_a_standby_that_fails_or_does_not_suit_the_change_is_replaced_with
 async def test_a_standby_that_dies_during_the_turn_is_replaced(dsh_task):
     wait = bash("until [ -e /tmp/go ]; do sleep 0.05; done")
     async with dsh_task(wait, bash(FIX), Say("Fixed."), check="grep -q 'a + b' calc.py") as (task, _):
-        await until(lambda: len(task.logged("vm.started")) == 3)
+        await until(lambda: task.door.state == "ready" and len(task.logged("vm.started")) == 3)
         os.kill(vmm_pid(task.site.home.vms / f"{task.bundle.name}-3"), signal.SIGKILL)
-        await task.exec("touch /tmp/go")
+        await task.shell("touch /tmp/go")
         assert await task.ended() == "pr"
     assert (len(task.logged("vm.started")), vms_of(task)) == (4, [])
 
