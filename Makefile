@@ -7,7 +7,7 @@ PACKAGES := git ca-certificates python3 python3-venv qemu-system-x86 mmdebstrap 
 TEST_PACKAGES := curl git-lfs rsync openssl openssh-client default-jre-headless chromium sudo systemd
 
 # The lanes that start guests need root, for namespaces, cgroups and the jailer.
-AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo -H --preserve-env=TASKCELL_CACHE,CI env PATH="$$PATH" PYTHONDONTWRITEBYTECODE=1)
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo -H --preserve-env=TASKCELL_CACHE,TASKCELL_DRIVER,TMPDIR,CI env PATH="$$PATH" PYTHONDONTWRITEBYTECODE=1)
 PYTEST := $(AS_ROOT) $(BIN)/python -m pytest -q -p no:cacheprovider
 PIN := uv pip compile -q --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 

@@ -1,13 +1,13 @@
 """Measures what taskcell adds to the parts beneath it, and prints each figure beside its target."""
 
 import argparse
-import os
 import sys
 import traceback
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
+from bench.environment import set_environment
 from bench.report import as_json, as_table, hardware
 from bench.rows import ROWS, Figure
 from bench.trial import run_trial
@@ -15,7 +15,7 @@ from bench.trial import run_trial
 
 def main() -> int:
     options = _options()
-    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+    set_environment()
     wanted = [row for row in ROWS.values() if not options.rows or row.name in options.rows]
     figures: dict[str, Figure] = {}
     for subject in dict.fromkeys(row.subject for row in wanted):
@@ -40,11 +40,12 @@ def main() -> int:
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(ROWS)} (default: all)")
-    parser.add_argument("--out", type=Path, default=Path("build/bench.json"), help="default: %(default)s")
+    parser.add_argument("--out", type=Path, help="default: build/bench.json, or build/bench-brief.json")
     parser.add_argument("--brief", action="store_true", help="use small sizes, to see that it works")
     options = parser.parse_args()
     if unknown := [name for name in options.rows if name not in ROWS]:
         parser.error(f"there is no row {unknown[0]!r}. The rows are {', '.join(ROWS)}.")
+    options.out = options.out or Path("build/bench-brief.json" if options.brief else "build/bench.json")
     return options
 
 

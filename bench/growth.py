@@ -4,12 +4,14 @@ import argparse
 import os
 import random
 import re
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench.environment import set_environment
 from bench.report import hardware
 from taskcell.core.units import KIB, MIB
 from taskcell_api.scripted_model import Call, Say
@@ -24,6 +26,8 @@ FACTOR = 10
 _FILES = 300  # of 2 KiB, in the repository
 _COMMANDS = 20  # each a model call, and each printing one of those files
 _CHECK_LINES = 1000  # of the check's output
+
+_BOUNDED = ("seconds", "server_seconds", "peak_memory", "log", "blobs", "summary", "bundle", "database")
 
 
 @dataclass(frozen=True)
@@ -127,14 +131,18 @@ def _peak_memory(pid: int) -> int:
     return int(kibibytes) * KIB
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.growth", description=__doc__)
     parser.add_argument("--lane", choices=("vm", "fast"), default="vm", help="real guests, or namespaces")
     options = parser.parse_args()
+    set_environment()
     with tempfile.TemporaryDirectory(prefix="bench-") as name:
-        costs = [cost_of(n, Path(name, str(n)), options.lane) for n in (1, FACTOR)]
-    print(f"{hardware()}; the {options.lane} lane\n\n{as_table(*costs)}")
+        usual, large = (cost_of(n, Path(name, str(n)), options.lane) for n in (1, FACTOR))
+    print(f"{hardware()}; the {options.lane} lane\n\n{as_table(usual, large)}")
+    steep = [name for name in _BOUNDED if getattr(large, name) > FACTOR * getattr(usual, name)]
+    print(f"\n{', '.join(steep) or 'Nothing'} grew faster than the work.")
+    return 1 if steep else 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

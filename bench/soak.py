@@ -16,6 +16,7 @@ from pathlib import Path
 import psutil
 from pydantic import SecretStr
 
+from bench.environment import set_environment
 from bench.report import hardware
 from taskcell.core.task import TaskSpec
 from taskcell.core.units import MIB
@@ -26,6 +27,7 @@ from tests.support.dsh import KEY
 from tests.support.fleets import Node, running_fleet
 from tests.support.postgres import running_postgres
 from tests.support.repos import make_repo
+from tests.support.servers import eventually
 
 AT_ONCE = 3
 ROUNDS = 10  # the first one fills caches and connection pools, and growth is counted from its end
@@ -46,7 +48,7 @@ class Sample:
 
 
 def soak(folder: Path, lane: str, tasks: int) -> Iterator[Sample]:
-    """The idle worker after each round."""
+    """The idle worker after each round. At the end, it must let go of the recent bundles too."""
     with ExitStack() as stack:
         postgres = stack.enter_context(running_postgres(folder / "postgres"))
         minio = Minio(folder)
@@ -63,6 +65,7 @@ def soak(folder: Path, lane: str, tasks: int) -> Iterator[Sample]:
             list(threads.map(run, range(first, end)))
             time.sleep(_SETTLING)
             yield _sample(fleet.workers[0], end)
+        eventually(lambda: not any(fleet.workers[0].home.bundles.iterdir()), _RECENT, 5)
 
 
 def growth(samples: Sequence[Sample]) -> list[str]:
@@ -119,7 +122,7 @@ def main() -> int:
     parser.add_argument("--tasks", type=int, default=500, help="default: %(default)s")
     parser.add_argument("--lane", choices=("vm", "fast"), default="vm", help="default: real guests")
     options = parser.parse_args()
-    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+    set_environment()
     print(hardware(), "".join(f"{field.name:>12}" for field in fields(Sample)), sep="\n")
     samples, began = [], time.monotonic()
     with tempfile.TemporaryDirectory(prefix="soak-") as folder:

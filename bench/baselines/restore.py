@@ -19,13 +19,14 @@ from dataclasses import astuple, dataclass, fields
 from pathlib import Path
 
 from taskcell.vm.driver import VmSize
+from taskcell.vm.kvm import Cpu
 from taskcell.vm.qemu import command
 from taskcell_guest.wire import VERSION, VSOCK_PORT
 from taskcell_guest.wire.frames import Frame, Kind, Parser
 from taskcell_guest.wire.messages import Activate, Call, Command, Tag
 
 _RECORD_HEADER = 5  # bytes: a tag and a length
-_DIAL_AGAIN = 20  # seconds
+_DIAL_AGAIN = 0.5 * Cpu.of_this_host().kvm_slowdown  # seconds, as the driver waits
 _HELLO_AGAIN = 0.5  # seconds; a serial port drops what arrives while the guest is resetting it
 
 
@@ -44,7 +45,7 @@ def first_output(files: Files, cpus: int, kvm: bool, argv: Sequence[str]) -> tup
     with ExitStack() as undo:
         folder = Path(undo.enter_context(tempfile.TemporaryDirectory()))
         started = time.perf_counter()
-        if files.vmm.name == "firecracker":
+        if files.vmm.name.startswith("firecracker"):
             undo.enter_context(_firecracker(files, folder))
             while not (channel := _greeted(undo.enter_context(_vsock(folder)))):
                 pass  # just after a restore, vsock may accept a connection and then drop it

@@ -25,11 +25,7 @@ _SETTLE = 3.0  # seconds for the last guest to go idle
 
 def measure(trial: Trial) -> Iterator[Figure]:
     count = trial.size(50, 2)
-    settings = {
-        "TASKCELL_DRIVER": os.environ.get("TASKCELL_DRIVER", ""),
-        "TASKCELL_MAX_SANDBOXES": str(count),
-    }
-    with running_server(trial.folder, "vm", **settings) as server:
+    with running_server(trial.folder, "vm", TASKCELL_MAX_SANDBOXES=str(count)) as server:
         # What only a server's first sandbox pays for, such as imports and the snapshot, is no cost per VM.
         isolation = _remove(server, server.client.sandboxes.create())
         before = sum(map(_private, _family(server.pid)))

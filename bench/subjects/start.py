@@ -1,7 +1,6 @@
 """From the call that creates a sandbox to its first command's output, beside a bare restore."""
 
 import asyncio
-import os
 import shutil
 import time
 from collections.abc import Callable, Iterator
@@ -30,7 +29,7 @@ from taskcell.vm.select import choose_driver
 from taskcell.vm.snapshots import snapshot_key
 from tests.support.servers import Server, eventually, running_server
 
-_COMMAND, _OUTPUT = ("echo", "ready"), b"ready\n"
+_COMMAND, _OUTPUT = ("uname",), b"Linux\n"  # not a program that the pool rehearses
 _POOLS = {"start": 0, "start_pooled": 1}
 _FULL = "the pool has 1 of 1 VMs ready"
 _SETTLE = 0.3  # seconds
@@ -61,12 +60,12 @@ def measure(trial: Trial) -> Iterator[Figure]:
     remark = f"{driver.isolation.name}, {limits.cpus} vCPU, {format_size(limits.memory)}"
     remark += ", on an emulated host" * emulated_host
     for row, samples in zip(sides, taken, strict=True):
-        yield Figure(row, median(samples) * 1000, median(bare) * 1000, remark)
+        ours, theirs = median(samples) * 1000, median(bare) * 1000
+        yield Figure(row, ours, theirs, f"{ours - theirs:+.0f} ms; {remark}")
 
 
 def _server(folder: Path, pool: int) -> AbstractContextManager[Server]:
-    driver = os.environ.get("TASKCELL_DRIVER", "")
-    return running_server(folder, "vm", TASKCELL_DRIVER=driver, TASKCELL_POOL=str(pool))
+    return running_server(folder, "vm", TASKCELL_POOL=str(pool))
 
 
 class _Product:

@@ -49,8 +49,7 @@ _BASE_CHECK, _TURN, _CHECK = "the check on the base", "the agent's turn", "the c
 def measure(trial: Trial) -> Iterator[Figure]:
     home = Home(trial.folder / "bare", Home.from_environment().cache)
     driver = choose_driver(home)
-    settings = {"TASKCELL_DRIVER": driver.isolation.name.split("-")[0], "TASKCELL_POOL": "0"}
-    with running_server(trial.folder, "vm", **settings) as server:
+    with running_server(trial.folder, "vm") as server:
         yield compare(trial, server.client, home, driver)
 
 

@@ -61,7 +61,7 @@ class Tcp:
 
     @classmethod
     async def to(cls, port: int) -> "Tcp":
-        return cls(*await asyncio.open_connection("127.0.0.1", port))
+        return cls(*await asyncio.open_connection("127.0.0.1", port, limit=2**20))
 
     async def write(self, data: bytes) -> None:
         self._writer.write(data)

@@ -33,7 +33,10 @@ def eventually(condition, seconds=120, every=0.02):
 def cli_environment(home):
     """For running the real CLI on a home: its commands are on the PATH, and there is no key."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    return server_environment(home) | {"PATH": path, "TASKCELL_DRIVER": "qemu"}
+    return server_environment(home) | {
+        "PATH": path,
+        "TASKCELL_DRIVER": os.environ.get("TESTS_DRIVER", "qemu"),
+    }
 
 
 class Server:
