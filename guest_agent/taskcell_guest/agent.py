@@ -33,7 +33,8 @@ async def _run(platform: Platform) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     linux.raise_loopback()
     roots = Roots()
-    switchboard = Switchboard(State(platform, roots, Jobs(platform.cgroup, roots), DiskWatch(), Clock(), {}))
+    jobs = Jobs(platform.cgroup, roots)
+    switchboard = Switchboard(State(platform, roots, jobs, DiskWatch(lambda: bool(jobs.live)), Clock(), {}))
     await forward.listen(switchboard.open)
     async with asyncio.TaskGroup() as tasks:
         await network.start(switchboard.open, tasks)

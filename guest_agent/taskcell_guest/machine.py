@@ -20,6 +20,7 @@ _NETLINK_AUDIT = 9
 _VIRTIO = Path("/sys/bus/virtio")
 _BLOCK, _CONSOLE = 2, 3  # virtio device ids
 _CGROUPS = Path("/sys/fs/cgroup")
+_KHUGEPAGED_SLEEP = Path("/sys/kernel/mm/transparent_hugepage/khugepaged/scan_sleep_millisecs")
 _RESERVE = 32 * 1024 * 1024  # bytes kept from the jobs, so that the agent can report their running out
 _POLL_SECONDS = 0.02
 _NETWORK_MODULES = ("nft_chain_nat", "nft_ct", "nft_redir", "nft_reject_inet")
@@ -42,6 +43,8 @@ class Machine:
         self.cgroup.mkdir()
         available = linux.counter(Path("/proc/meminfo"), "MemAvailable:") * 1024
         (self.cgroup / "memory.max").write_text(str(max(available - _RESERVE, available // 2)))
+        # Else it would soon copy the snapshot's shared pages into huge ones, in every clone.
+        _KHUGEPAGED_SLEEP.write_text(str(2**32 - 1))
         _preload()
         self._unbound = [device for device in _devices(_BLOCK) if not (device / "driver").exists()]
 

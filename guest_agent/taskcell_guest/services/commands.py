@@ -22,6 +22,7 @@ async def execute(state: State, command: Command, stream: Stream) -> Exit:
     if namesake and namesake.job.code is None:
         raise OSError(errno.EEXIST, f"a resident named {command.resident!r} is running already")
     job = await state.jobs.start(partial(_exec, command), command.user, command.root, command.terminal)
+    state.disk.wake()
     running = Running(job, command.timeout, state.clock, state.platform.oom_kills, state.disk)
     if command.resident:
         state.residents[command.resident] = running

@@ -12,6 +12,8 @@ from taskcell_guest.trust.openssl import BUNDLE, read
 
 _SYSTEM_STORES = ("/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacerts")
 _PLACES = ("/usr/lib/jvm", "/usr/java", "/usr/local", "/opt")  # that hold JDKs, as each folder in /opt may
+_STANDARD = ("bin", "etc", "games", "include", "lib", "libexec", "man", "sbin", "share", "src")
+_NO_JDKS = frozenset(["/opt/taskcell", *(f"/usr/local/{name}" for name in _STANDARD)])
 _IN_A_HOME = ("lib/security/cacerts", "jre/lib/security/cacerts")
 _MAGIC = struct.pack(">II", 0xFEEDFEED, 2)
 _TRUSTED = (2).to_bytes(4)  # the tag of an entry that is a certificate
@@ -35,7 +37,8 @@ def install(fresh: bytes, stale: bytes) -> None:
 
 def _inside(folder: str) -> list[str]:
     """Not `glob`, which takes longer on an emulated CPU than all the rest."""
-    return [f"{folder}/{name}" for name in os.listdir(folder)] if os.access(f"{folder}/", os.F_OK) else []
+    names = os.listdir(folder) if os.access(f"{folder}/", os.F_OK) else ()
+    return [path for name in names if (path := f"{folder}/{name}") not in _NO_JDKS]
 
 
 def amend(store: bytes, fresh: bytes, stale: bytes, bundle: bytes) -> bytes:

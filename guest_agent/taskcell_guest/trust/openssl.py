@@ -4,7 +4,7 @@ import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
 
-from taskcell_guest.writing import replace
+from taskcell_guest.writing import replace, write_all
 
 FOLDER = "/etc/ssl/certs"
 BUNDLE = f"{FOLDER}/ca-certificates.crt"
@@ -39,12 +39,14 @@ def install(fresh: Sequence[tuple[str, bytes]], stale: Sequence[bytes], public: 
             os.unlink(_named(name))
         os.symlink(source, _named(name))
     added = b"".join(pem for _, pem in fresh)
+    rehearsed = not stale and os.access(ADDED, os.F_OK)
     replace(ADDED, added)
     if not os.access(BUNDLE, os.F_OK):
         _write(BUNDLE, public())
     others = {os.path.realpath(path) for path in _OTHER_BUNDLES if os.access(path, os.F_OK)}
     for bundle in (*(other for other in others if not os.path.samefile(other, BUNDLE)), BUNDLE):
-        _amend(bundle, stale, added)
+        # Only then is it on the scratch disk already. To copy it up costs more than to write it anew.
+        _append(bundle, added) if rehearsed else _amend(bundle, stale, added)
 
 
 def read(path: str) -> bytes:
@@ -64,6 +66,11 @@ def _named(source: str) -> str:
 
 def _is_taken(path: str) -> bool:
     return os.access(path, os.F_OK, follow_symlinks=False)
+
+
+def _append(bundle: str, added: bytes) -> None:
+    with open(bundle, "ab", buffering=0) as file:
+        write_all(file.fileno(), added)
 
 
 def _amend(bundle: str, stale: Sequence[bytes], added: bytes) -> None:

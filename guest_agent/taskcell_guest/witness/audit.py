@@ -50,6 +50,9 @@ class Audit:
             self._records.setblocking(False)
             self._undo = undo.pop_all()
 
+    def fileno(self) -> int:
+        return self._records.fileno()
+
     def read(self) -> tuple[int, bytes] | None:
         """The next record's kind and text."""
         try:

@@ -51,6 +51,9 @@ class Notifier:
             self.close()
             raise
 
+    def fileno(self) -> int:
+        return self._fd
+
     def read(self) -> list[Event]:
         try:
             data = os.read(self._fd, _READ_SIZE)

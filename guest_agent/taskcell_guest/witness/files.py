@@ -43,6 +43,9 @@ class Files:
         self._held_count = 0
         self._whiteout = b""  # the overlay makes them all as links to one inode
 
+    def fileno(self) -> int:
+        return self._notifier.fileno()
+
     def step(self) -> bool:
         if not self._queue:
             self._queue.extend(self._notifier.read())

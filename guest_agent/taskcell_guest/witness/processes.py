@@ -60,6 +60,9 @@ class Processes:
             self.close()
             raise
 
+    def fileno(self) -> int:
+        return self._audit.fileno()
+
     def step(self) -> bool:
         for _ in range(_STEP):
             if (record := self._audit.read()) is None:

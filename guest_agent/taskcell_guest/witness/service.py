@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from typing import Protocol
 
 from taskcell_guest.roots import SCRATCH
@@ -18,13 +18,16 @@ from taskcell_guest.witness.processes import Processes
 
 _SLICE_SECONDS = 0.02
 _REST = 4  # times the CPU that a slice took, which keeps the witness to a fifth of one
-_IDLE_SECONDS = 0.25  # polling rather than waking lets the kernel merge a file's writes
+_IDLE_SECONDS = 0.25  # reading late lets the kernel merge a file's writes
 _BATCH_SECONDS = 1.0
 _BATCH_ROWS = 400
 _FLUSH_SECONDS = 2.0  # within the time that the host waits
 
 
 class _Source(Protocol):
+    def fileno(self) -> int:
+        """Readable when the kernel has events."""
+
     def step(self) -> bool:
         """Move a few events into the batch. False if no more are ready."""
 
@@ -70,8 +73,33 @@ class _Witness:
 
     async def follow(self) -> None:
         """Until the host's EOF. While the host is slow to read, events wait in the kernel."""
-        due = time.monotonic() + _BATCH_SECONDS
+        ended = asyncio.create_task(self._stream.read())
+        try:
+            while not ended.done():
+                if not self._batch:
+                    await self._until_events(ended)
+                await self._until_quiet(ended)
+            ended.result()
+        finally:
+            ended.cancel()
+
+    async def _until_events(self, ended: asyncio.Task[bytes]) -> None:
+        """With no timer, so that an idle guest costs its host nothing."""
+        loop = asyncio.get_running_loop()
+        readable: asyncio.Future[None] = loop.create_future()
+        with ExitStack() as undo:
+            for source in self._sources.values():
+                loop.add_reader(source.fileno(), readable.cancel)
+                undo.callback(loop.remove_reader, source.fileno())
+            await asyncio.wait((readable, ended), return_when=asyncio.FIRST_COMPLETED)
+
+    async def _until_quiet(self, ended: asyncio.Task[bytes]) -> None:
+        """Returns once a batch has been sent with nothing behind it."""
+        due, rest = time.monotonic() + _BATCH_SECONDS, _IDLE_SECONDS
         while True:
+            await asyncio.wait([ended], timeout=rest)
+            if ended.done():
+                return
             cpu = time.process_time()
             busy = self._slice()
             if overdue := time.monotonic() >= due:
@@ -80,10 +108,9 @@ class _Witness:
             reports = self._batch.take() if overdue or len(self._batch) >= _BATCH_ROWS else []
             rest = (time.process_time() - cpu) * _REST
             await self._send(reports)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(rest if busy else max(rest, _IDLE_SECONDS)):
-                    await self._stream.read()
-                    return
+            if overdue and not busy:
+                return
+            rest = rest if busy else max(rest, _IDLE_SECONDS)
 
     async def flush(self) -> None:
         """Without resting, since the host is waiting."""

@@ -20,6 +20,8 @@ _COMMIT = (
 )
 EMPTY_COMMIT = hashlib.sha1(b"commit %d\0%b" % (len(_COMMIT), _COMMIT), usedforsecurity=False).hexdigest()
 
+_indexed: dict[str, bytes] = {}  # the files that git made of the pack, which spare later sandboxes a process
+
 
 def _pack() -> bytes:
     """The commit and its empty tree, as gitformat-pack(5) has them. Each starts with its type and size."""
@@ -38,9 +40,15 @@ class EmptyRepository:
 
     async def fetch(self, workbench: Workbench) -> None:
         workbench.create()
-        git = dataclasses.replace(workbench.git, settings={"core.fsync": "none"})
-        await git.run("index-pack", "--stdin", stdin=_pack())
-        workbench.base_packs = tuple(workbench.folder.glob("objects/pack/*.pack"))
+        packs = workbench.folder / "objects/pack"
+        if not _indexed:
+            git = dataclasses.replace(workbench.git, settings={"core.fsync": "none"})
+            await git.run("index-pack", "--stdin", stdin=_pack())
+            _indexed.update({path.name: path.read_bytes() for path in packs.iterdir()})
+        else:
+            for name, content in _indexed.items():
+                (packs / name).write_bytes(content)
+        workbench.base_packs = tuple(packs.glob("*.pack"))
 
     async def deliver(self, parcel: Parcel, workbench: Workbench, notify: Notify) -> Delivery:
         raise DeliveryFailed(

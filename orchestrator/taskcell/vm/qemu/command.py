@@ -6,7 +6,7 @@ from taskcell.core.units import MIB
 from taskcell.vm.driver import KERNEL_ARGUMENTS, VmSize
 
 # Raise it when the machine below changes, since a snapshot fits only the machine that it was taken of.
-MACHINE_VERSION = 1
+MACHINE_VERSION = 2
 # With a thread for each vCPU, one can run a stale translation of code that another has just patched. Linux
 # patches itself as it runs, and then panics on a breakpoint that is no longer there.
 _EMULATOR = "tcg,thread=single,tb-size=256"
@@ -75,6 +75,9 @@ def _disk(slot: int, name: str, descriptor: int, *, writable: bool) -> list[tupl
 
 
 def _when_emulated(tsc_khz: int | None) -> str:
-    """Mitigations only slow an emulated CPU, and a busy host would fail the kernel's checks of its timers."""
+    """Mitigations only slow an emulated CPU, and a busy host would fail the kernel's checks of its timers.
+
+    Code is translated for the address that it runs at, so with random ones each process would pay afresh.
+    """
     rate = f" tsc_early_khz={tsc_khz}" if tsc_khz else ""
-    return f"mitigations=off cryptomgr.notests no_timer_check tsc=reliable{rate}"
+    return f"mitigations=off norandmaps cryptomgr.notests no_timer_check tsc=reliable{rate}"

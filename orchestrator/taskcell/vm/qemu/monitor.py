@@ -76,7 +76,7 @@ class Monitor:
                     return
                 case {"status": "failed" | "cancelled"} as report:
                     raise VmFailure(f"QEMU could not move the guest's state: {one_line(str(report))}")
-            await asyncio.sleep(0.005)
+            await asyncio.sleep(0.001)
 
     async def _read(self) -> dict[str, Any]:
         while b"\n" not in self._received and len(self._received) < _MAX_LINE:
