@@ -4,12 +4,18 @@ The kernel is the test machine's own, so nothing here imports `taskcell_guest.ma
 """
 
 import asyncio
+import ctypes
 import errno
+import os
+import signal
 import socket
 import sys
 from pathlib import Path
 
 from taskcell_guest import agent, linux
+
+_PR_SET_PDEATHSIG = 1
+_libc = ctypes.CDLL(None)
 
 
 class SharedKernel:
@@ -44,5 +50,16 @@ class SharedKernel:
         return linux.counter(events, "oom_kill")
 
 
+def still_dying_with_parent(change_id):
+    """A change of ids cancels `unshare --kill-child`, and a guest must end with its worker as a VM does."""
+
+    def change(number):
+        change_id(number)
+        _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+    return change
+
+
 if __name__ == "__main__":
+    os.seteuid, os.setegid = map(still_dying_with_parent, (os.seteuid, os.setegid))
     agent.run(SharedKernel(int(sys.argv[1])))
