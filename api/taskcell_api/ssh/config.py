@@ -14,10 +14,11 @@ from taskcell.core.home import Home
 from taskcell.core.text import printable
 from taskcell.proof.files import write_durably
 from taskcell_api.ssh.hostkey import HostKey
+from taskcell_api.transport.inheritance import SERVER_SETTINGS
 
 _ALIAS = "taskcell"  # every ID.taskcell is the same server, so one line pins them all
 # Never TASKCELL_TOKEN: the proxy takes that from the environment in which ssh runs.
-_FOR_HOME = ("TASKCELL_DRIVER", "TASKCELL_MAX_RUNS", "TASKCELL_IDLE", "PYTHONPATH")
+_FOR_HOME = (*SERVER_SETTINGS, "TASKCELL_IDLE", "PYTHONPATH")
 _TRUST = ("TASKCELL_CA", "SSL_CERT_FILE", "SSL_CERT_DIR")
 _FOR_FLEET = ("TASKCELL_INSECURE_HTTP", "TASKCELL_PATIENCE", "PYTHONPATH")
 

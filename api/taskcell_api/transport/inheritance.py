@@ -14,7 +14,7 @@ from taskcell.core.errors import TaskcellError
 from taskcell.core.home import Home
 
 _PACKAGES = ("taskcell", "taskcell_api", "taskcell_guest", "taskcell_images")
-_SETTINGS = ("TASKCELL_DRIVER", "TASKCELL_MAX_RUNS", "TASKCELL_MAX_SANDBOXES", "TASKCELL_POOL")
+SERVER_SETTINGS = ("TASKCELL_DRIVER", "TASKCELL_MAX_RUNS", "TASKCELL_MAX_SANDBOXES", "TASKCELL_POOL")
 
 # A list of what may pass, since nobody can list every name that a key goes by.
 _INHERITED = frozenset(
@@ -40,7 +40,7 @@ def code_stamp() -> str:
 
 
 def settings_stamp(home: Home) -> str:
-    return _digest([str(home.cache), *(os.environ.get(name, "") for name in _SETTINGS)])
+    return _digest([str(home.cache), *(os.environ.get(name, "") for name in SERVER_SETTINGS)])
 
 
 def network_stamp(home: Home) -> str:
