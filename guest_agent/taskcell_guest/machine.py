@@ -44,7 +44,8 @@ class Machine:
         available = linux.counter(Path("/proc/meminfo"), "MemAvailable:") * 1024
         (self.cgroup / "memory.max").write_text(str(max(available - _RESERVE, available // 2)))
         # Else it would soon copy the snapshot's shared pages into huge ones, in every clone.
-        _KHUGEPAGED_SLEEP.write_text(str(2**32 - 1))
+        if _KHUGEPAGED_SLEEP.exists():
+            _KHUGEPAGED_SLEEP.write_text(str(2**32 - 1))
         _preload()
         self._unbound = [device for device in _devices(_BLOCK) if not (device / "driver").exists()]
 
