@@ -15,8 +15,7 @@ from taskcell.gateway.registries import RegistrySet
 from taskcell.proof.keys import Signer
 from taskcell.proof.log import Log
 from taskcell.run.oversight.switch import Switch
-from taskcell.vm.channel import HostChannel, Service
-from taskcell_guest.wire.link import Link
+from taskcell.vm.channel import HostChannel, Service, link_over
 from tests.support.switches import switch_for
 
 
@@ -58,7 +57,7 @@ async def _run(folder: Path, **policy: object) -> AsyncIterator[tuple[Log, Switc
 
 @asynccontextmanager
 async def _serving(end: socket.socket, services: Mapping[str, Service]) -> AsyncIterator[None]:
-    channel = HostChannel(Link(end.detach()), services)
+    channel = HostChannel(link_over(end), services)
     try:
         yield
     finally:

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import socket
 from collections.abc import AsyncIterator, Mapping
 from contextlib import ExitStack, asynccontextmanager, suppress
 
@@ -15,9 +16,9 @@ from taskcell_guest.wire.channel import Channel, Service, Side
 from taskcell_guest.wire.clock import Clock
 from taskcell_guest.wire.frames import Frame, Kind, ProtocolError
 from taskcell_guest.wire.link import Link
-from taskcell_guest.wire.stream import Request, Stream, StreamClosed
+from taskcell_guest.wire.stream import WINDOW, Request, Stream, StreamClosed
 
-__all__ = ["HostChannel", "Request", "Service", "Stream", "StreamClosed", "open_channel"]
+__all__ = ["HostChannel", "Request", "Service", "Stream", "StreamClosed", "link_over", "open_channel"]
 
 # Seconds at native speed.
 _CONNECT_SECONDS = 20
@@ -72,6 +73,12 @@ class HostChannel:
             self._link.close()
 
 
+def link_over(connection: socket.socket) -> Link:
+    # The default buffer holds less than one full frame, so the two ends would take turns for each.
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, WINDOW)
+    return Link(connection.detach())
+
+
 @asynccontextmanager
 async def open_channel(
     vm: Vm, services: Mapping[str, Service], *, patience: float
@@ -113,7 +120,7 @@ async def _greet(vm: Vm, patience: float) -> Link:
     hello = Frame(Kind.HELLO, VERSION, secrets.token_bytes(16))
     with ExitStack() as undo:
         async with asyncio.timeout(_ATTEMPT_SECONDS * patience):
-            link = Link((await vm.dial()).detach())
+            link = link_over(await vm.dial())
             undo.callback(link.close)
             version = None
             while version is None:
