@@ -79,7 +79,7 @@ class Guest:
     async def prime(self, *, shells: bool = True) -> None:
         """Ahead of `activate`, do all that needs no identity: mount the disks, and try each step once."""
         await call(self._channel, Mount(time.time_ns(), secrets.token_hex(64)), Done, patience=self.patience)
-        await rehearse(self, shells)
+        await rehearse(self, shells=shells)
 
     async def activate(self, hostname: str) -> None:
         """Give a booted or restored guest its time, entropy and identity, then its own disks. Once."""

@@ -1,4 +1,4 @@
-"""Takes a guest that is waiting for work once through the steps that its run will begin with.
+"""Takes a guest that waits, in the pool or for a change to check, once through the steps that will come next.
 
 A first use is what costs: a clone has to fault in its memory and read the root image, and an emulator has to
 translate the code. Nothing stays but the folders and the empty list of authorities that every run's `equip`
@@ -21,11 +21,12 @@ _FOLDER = "/tmp/.taskcell-rehearsal"
 _GIT = f"cd {_FOLDER}; git init -q --template=; git add .; git write-tree; git reset --hard; rm -r {_FOLDER}"
 
 
-async def rehearse(guest: "Guest", shells: bool) -> None:
+async def rehearse(guest: "Guest", *, shells: bool = False, equipped: bool = False) -> None:
     """`shells` runs the root image's. No log would tell of that, so it is never for a user's image."""
     try:
         async with asyncio.timeout(REPLY_SECONDS * guest.patience):
-            await guest.equip(Equipment(authorities=[], files={}, lines={}))
+            if not equipped:
+                await guest.equip(Equipment(authorities=[], files={}, lines={}))
             await guest.lay([_FOLDER], {f"{_FOLDER}/file": b"content"})
             await _run_witnessed(guest, shells)
     except TimeoutError:

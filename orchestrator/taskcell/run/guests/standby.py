@@ -14,6 +14,7 @@ from taskcell.core.text import one_line
 from taskcell.run.caching.layers import Layer
 from taskcell.run.context import Context
 from taskcell.run.guests.starting import EquippedVm, equipped_vm
+from taskcell.vm.rehearsal import rehearse
 
 
 class Standby:
@@ -70,6 +71,8 @@ class Standby:
                 vm = await undo.enter_async_context(equipped_vm(context, "check", layer))
                 async with context.halt.scope():
                     await vm.workspace.stock(context.order.branch, layer.pack if layer else None)
+                    if not vm.launched.pooled:  # the pool has done it
+                        await rehearse(vm.launched.guest, equipped=True)
                 self._undo.push_async_exit(undo.pop_all())
                 self._vm = vm
         except RunFailure as failure:
