@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import median
 
 from bench.baselines.restore import Files, first_output
+from bench.profiles import Profile, moments, print_profile, steps_between
 from bench.rows import Figure
 from bench.trial import Trial, interleaved
 from taskcell.core.events import event_of
@@ -60,6 +61,7 @@ def measure(trial: Trial) -> Iterator[Figure]:
     remark = f"{driver.isolation.name}, {limits.cpus} vCPU, {format_size(limits.memory)}"
     remark += ", on an emulated host" * emulated_host
     for row, samples in zip(sides, taken, strict=True):
+        print_profile(trial, row, sides[row].profiles[1:])
         ours, theirs = median(samples) * 1000, median(bare) * 1000
         yield Figure(row, ours, theirs, f"{ours - theirs:+.0f} ms; {remark}")
 
@@ -70,6 +72,7 @@ def _server(folder: Path, pool: int) -> AbstractContextManager[Server]:
 
 class _Product:
     def __init__(self, server: Server, pool: int, limits: Limits, driver: Driver) -> None:
+        self.profiles: list[Profile] = []
         self._server = server
         self._pool = pool
         self._policy = Policy(limits=limits)
@@ -85,14 +88,15 @@ class _Product:
     def start(self) -> float:
         arrivals: list[tuple[float, bytes]] = []
         self._refills = self._server.log.count(_FULL)
-        started = time.perf_counter()
+        started = time.time()  # the log's clock
         sandbox = self._server.client.sandboxes.create(policy=self._policy)
         with sandbox.start(_COMMAND) as process:
-            code = process.wait(lambda data: arrivals.append((time.perf_counter(), data)), print)
+            code = process.wait(lambda data: arrivals.append((time.time(), data)), print)
         result = sandbox.remove()
         assert (code, [data for _, data in arrivals]) == (0, [_OUTPUT]), (code, arrivals)
         assert result.isolation == self._driver.isolation.name, result.isolation
         self._check_log(Path(result.bundle))
+        self.profiles.append(_profile(Path(result.bundle), started, arrivals[0][0]))
         return arrivals[0][0] - started
 
     def _check_log(self, bundle: Path) -> None:
@@ -105,6 +109,19 @@ class _Product:
                 return
             case logged:
                 raise AssertionError(f"the log does not tell of this start: {logged}")
+
+
+def _profile(bundle: Path, started: float, output: float) -> Profile:
+    entries = list(read_entries(bundle))
+    ends = {
+        "admitting and queueing": moments(entries, "run.started")[0],
+        "the policy, the run's CA and the base": moments(entries, "phase.started")[0],
+        "getting a VM with its disks mounted": moments(entries, "vm.started")[0],
+        "giving it the CA, a repository and the witness": moments(entries, "sandbox.ready")[0],
+        "answering, and opening the visit": moments(entries, "visit.started")[0],
+        "the command": output,
+    }
+    return steps_between(started, ends)
 
 
 async def _files(home: Home, driver: Driver, size: VmSize, trial: Trial) -> Files:

@@ -7,16 +7,16 @@ start, so the remark also gives the ratio to the other two.
 
 import asyncio
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AsyncExitStack
-from datetime import datetime
 from importlib import resources
-from itertools import count, pairwise
+from itertools import count
 from pathlib import Path
 from statistics import median
 
 from pydantic import SecretStr
 
+from bench.profiles import Profile, moments, print_profile, steps_between
 from bench.rows import Figure
 from bench.trial import Trial, interleaved
 from taskcell.core.home import Home
@@ -38,8 +38,6 @@ from tests.support.dsh import KEY, dsh_in_guest
 from tests.support.repos import git, make_repo
 from tests.support.servers import running_server
 from tests.support.vms import request_for
-
-Profile = dict[str, float]  # seconds, by step
 
 _EXAMPLE = resources.files("taskcell_api.cli.demo") / "example-repo"
 _FILES = {name: (_EXAMPLE / name).read_text() for name in ("pages.py", "test_pages.py")}
@@ -71,15 +69,14 @@ def compare(trial: Trial, client: Client, home: Home, driver: Driver) -> Figure:
         return sum(bares[-1].values())
 
     value, baseline = map(median, interleaved(trial.size(5, 1), whole, bare))
-    _print(trial, "the task", wholes[1:])
-    _print(trial, "its turn and checks alone", bares[1:])
+    print_profile(trial, "the task", wholes[1:])
+    print_profile(trial, "its turn and checks alone", bares[1:])
     in_line = median(profile[_TURN] + profile[_CHECK] for profile in bares[1:])
     remark = f"{driver.isolation.name}, no pool; {value / in_line:.2f} times the turn and last check only"
     return Figure("task", value, baseline, remark)
 
 
 def _whole_task(client: Client, repository: Path) -> Profile:
-    """Each step ends at an entry of the log, so together they are the whole time."""
     with ScriptedModel(SCRIPT) as model:
         spec = TaskSpec(prompt=PROMPT, repo=str(repository), check=(CHECK,), model_url=model.url())
         submitted = time.time()
@@ -95,26 +92,21 @@ def _whole_task(client: Client, repository: Path) -> Profile:
     checks = [entry.data for entry in entries if entry.type == "check.finished"]
     assert [check["stage"] for check in checks] == ["base", "change"], "the baseline runs just these two"
 
-    def moments(kind: str, **data: str) -> list[float]:
-        found = (entry for entry in entries if entry.type == kind and data.items() <= entry.data.items())
-        return [datetime.fromisoformat(entry.time).timestamp() for entry in found]
-
-    [checked] = moments("check.finished", stage="change")
+    [checked] = moments(entries, "check.finished", stage="change")
     ends = {
-        "admitting and queueing": moments("run.started")[0],
-        "fetching the base": moments("phase.started")[0],
-        "restoring the work VM, beside the base's": moments("vm.started", role="work")[0],
-        f"checking out, starting dsh, and {_BASE_CHECK}": moments("turn.prompted")[0],
-        _TURN: moments("agent.event")[-1],
-        "taking and reading the change": moments("change.taken")[0],
+        "admitting and queueing": moments(entries, "run.started")[0],
+        "fetching the base": moments(entries, "phase.started")[0],
+        "restoring the work VM, beside the base's": moments(entries, "vm.started", role="work")[0],
+        f"checking out, starting dsh, and {_BASE_CHECK}": moments(entries, "turn.prompted")[0],
+        _TURN: moments(entries, "agent.event")[-1],
+        "taking and reading the change": moments(entries, "change.taken")[0],
         "checking out the change in the check VM": checked - result.checks[0].seconds,
         _CHECK: checked,
-        "its reports, ending VMs, the verdict": moments("phase.started", phase="deliver")[0],
-        "delivering": moments("run.ended")[0],
+        "its reports, ending VMs, the verdict": moments(entries, "phase.started", phase="deliver")[0],
+        "delivering": moments(entries, "run.ended")[0],
         "sealing and answering": answered,
     }
-    spans = (end - start for start, end in pairwise([submitted, *ends.values()]))
-    return dict(zip(ends, spans, strict=True))
+    return steps_between(submitted, ends)
 
 
 async def _turn_and_checks(launcher: Launcher, repository: Path, folder: Path) -> Profile:
@@ -147,9 +139,3 @@ async def _turn_and_checks(launcher: Launcher, repository: Path, folder: Path) -
 
 async def _copy(path: str, source: Guest, target: Guest) -> None:
     await target.put(path, source.get(path, limit=2**20))
-
-
-def _print(trial: Trial, title: str, profiles: Sequence[Profile]) -> None:
-    trial.say(f"{title}, in ms (the median of {len(profiles)}):")
-    for step in profiles[0]:
-        trial.say(f"{1000 * median(profile[step] for profile in profiles):9,.0f}  {step}")
